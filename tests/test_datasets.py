@@ -284,8 +284,10 @@ def test_init_leaves_an_open_question_in_the_recipe(gitool_cli, tree, tmp_path):
 def test_init_offers_only_lines_that_work(gitool_cli, tree, tmp_path):
     gitool_cli("init", tree("a/1.png", "b/1.png"))
     head, options = (tmp_path / "recipe.yaml").read_text().split("lists the names.")
+    default = load_recipe(tmp_path / "recipe.yaml").completed()
     (tmp_path / "recipe.yaml").write_text(head + options.replace("\n# ", "\n"))
-    assert load_recipe(tmp_path / "recipe.yaml").model.use == "timm"
+    uncommented = load_recipe(tmp_path / "recipe.yaml").completed()
+    assert (uncommented.model, dict(uncommented.train)) == (default.model, dict(default.train))
 
 
 def test_init_never_overwrites_or_writes_into_the_data(gitool_cli, tree, tmp_path):

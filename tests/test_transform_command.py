@@ -69,7 +69,7 @@ def test_options_find_their_transform():
         (["frames", "--out", "a.png"], "names one file"),
         (["frames", "size=3", "--out", "out"], "not an option"),
         (["frames", "--use", "flip", "--out", "out"], "flip"),
-        (["frames", "--use", "field-of-view", "--out", "out"], "Put field-of-view first"),
+        (["frames", "--use", "field-of-view", "--out", "out"], "Put field-of-view before"),
     ],
 )
 def test_refusals_write_nothing(gitool_cli, frames, tmp_path, arguments, message):

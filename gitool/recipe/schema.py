@@ -121,6 +121,9 @@ def _geometry_first(transforms: tuple[FixedTransform, ...]) -> tuple[FixedTransf
     return transforms
 
 
+Transforms = Annotated[Several[FixedTransform], AfterValidator(_geometry_first)]
+
+
 class Recipe(Options):
     """A whole experiment. Only `data` is required."""
 
@@ -129,9 +132,7 @@ class Recipe(Options):
     seed: int = Field(0, ge=0, lt=2**32, description="Fixes the split, the first weights and every random choice.")
     data: Annotated[Dataset, BeforeValidator(_data)] = Field(description="A dataset, or the path of a folder or table.")
     split: Split = Field(default_factory=Split, description="How frames are divided.")
-    transforms: Annotated[Several[FixedTransform], AfterValidator(_geometry_first)] = Field(
-        (), description="Geometry, then pixel transforms. They are saved with the model."
-    )
+    transforms: Transforms = Field((), description="Geometry, then pixel transforms. They are saved with the model.")
     augment: Several[Augmentation] = Field((), description="Random changes in training. By default, the model's.")
     model: Annotated[Model | None, BeforeValidator(with_model_name)] = Field(
         None, description="By default `timm`, or `unet` for data that has masks and no labels."

@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from gitool.report.results import headline
-from gitool.report.words import marks, metric_name
+from gitool.report.words import markdown, marks, metric_name
 
 if TYPE_CHECKING:
     from gitool.runtime.run import RunInfo
-
-
-def _text(value: object) -> str:
-    """Users' text, with nothing in it that Markdown would act on."""
-    return re.sub(r"([\\`*_\[\]<>|#&!])", r"\\\1", " ".join(str(value).split()))
 
 
 def model_card(info: RunInfo, metrics: Mapping[str, Any]) -> str:
@@ -37,19 +31,19 @@ def model_card(info: RunInfo, metrics: Mapping[str, Any]) -> str:
     }
     scores = {metric_name(key): value for key, value in headline(test, metrics["headline"]).items()}
     lines = [
-        f"# {_text(info.name)}",
+        f"# {markdown(info.name)}",
         "",
         "For research use. This is not a medical device, and it may fail on frames from another hospital or endoscope.",
         "",
         "    gitool predict INPUT --run THIS_FOLDER",
         "",
-        *(f"- **{name}:** {_text(value)}" for name, value in facts.items()),
+        *(f"- **{name}:** {markdown(value)}" for name, value in facts.items()),
         "",
         "## Internal test" + (f" ({marks(metrics)})" if marks(metrics) else ""),
         "",
         f"In full precision, on {test['frames']} held-out frames in {test['groups']} groups, with 95% intervals.",
         "",
         *(f"- {name}: {value}" for name, value in scores.items()),
-        *(f"\n{_text(caution)}" for caution in metrics["cautions"]),
+        *(f"\n{markdown(caution)}" for caution in metrics["cautions"]),
     ]
     return "\n".join(lines) + "\n"

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Any
 
 from gitool.contracts import Estimate, Table
 from gitool.contracts.blocks import cell_text
 from gitool.files import write_csv, write_text
+from gitool.report.words import markdown
 
 FORMATS = ("csv", "md", "tex")
 
@@ -55,11 +55,8 @@ def _write_csv(path: Path, table: Table) -> None:
 
 
 def _markdown(header: list[str], rows: list[list[str]], caption: str) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", text)
-
-    lines = [f"| {' | '.join(map(escape, row))} |" for row in (header, ["---"] * len(header), *rows)]
-    return "\n".join([*lines, "", escape(caption), ""])
+    lines = [f"| {' | '.join(map(markdown, row))} |" for row in (header, ["---"] * len(header), *rows)]
+    return "\n".join([*lines, "", markdown(caption), ""])
 
 
 def _latex(header: list[str], rows: list[list[str]], caption: str) -> str:

@@ -1,5 +1,6 @@
 """How names read in reports and in the terminal."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,11 @@ _NAMES = {
 
 def metric_name(key: str) -> str:
     return _NAMES.get(key, key.replace("_", " ").capitalize())
+
+
+def markdown(value: object) -> str:
+    """Users' text on one line, with nothing in it that Markdown would act on."""
+    return re.sub(r"([\\`*_\[\]<>|&$~#!])", r"\\\1", " ".join(str(value).split()))
 
 
 def marks(metrics: Mapping[str, Any]) -> str:

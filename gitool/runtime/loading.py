@@ -37,9 +37,7 @@ def find_run(path: Path | str | None = None) -> Path:
 
 def load(path: Path | str | None = None, *overrides: str, device: str = "cpu") -> TrainedModel:
     """Open a run or a bundle, by default the newest. Overrides change what a model does after its network."""
-    run = Run.open(find_run(path))
-    if run.info.status != "finished":
-        raise InputError(f"{run.path} is {run.info.status}, not finished. Go on with: gitool train RECIPE --resume")
+    run = Run.open(find_run(path)).finished()
     return predictor_for(run, model_of(run, overrides), device)
 
 

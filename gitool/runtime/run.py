@@ -103,6 +103,14 @@ class Run:
         write_json(self.path / "run.json", run.info.model_dump())
         return run
 
+    def finished(self) -> Run:
+        """This run, or an error if its training did not end."""
+        if self.info.status != "finished":
+            raise InputError(
+                f"{self.path} is {self.info.status}, not finished. Go on with: gitool train RECIPE --resume"
+            )
+        return self
+
     @property
     def folds(self) -> list[Run]:
         return [Run.open(self.path / "folds" / str(number)) for number in range(len(self.info.folds))]

@@ -12,6 +12,7 @@ import yaml
 from pydantic import ValidationError
 
 from gitool.builtin.datasets import Phantom, UndecidedError
+from gitool.builtin.models import Timm
 from gitool.contracts import Dataset, Listing, Model, Task
 from gitool.errors import InputError
 from gitool.files import keep_out
@@ -96,13 +97,14 @@ def _question(undecided: UndecidedError) -> list[str]:
 
 
 def _options(listing: Listing | None) -> list[str]:
-    split, train = Split(), Train()
+    split, (model, suggestion) = Split(), _model(listing)
+    train = Train(**model.training()) if model else Train()
     lines = {
         "seed: 0": "",
         f"split: {{val: {split.val}, test: {split.test}}}": "or {folds: 5}, or {hold_out: source}",
         "transforms: [field-of-view]": "drops borders and burned-in margins",
         "augment: [flip, rotate]": "",
-        **_model(listing),
+        **suggestion,
         f"train: {{epochs: {train.epochs}, batch_size: {train.batch_size}, image_size: {train.image_size}}}": "",
     }
     if listing is None or listing.classes:
@@ -111,12 +113,16 @@ def _options(listing: Listing | None) -> list[str]:
     return [f"# {line:<52} # {remark}" if remark else f"# {line}" for line, remark in lines.items()]
 
 
-def _model(listing: Listing | None) -> dict[str, str]:
+def _model(listing: Listing | None) -> tuple[Model | None, dict[str, str]]:
+    """The model that suits the data, and its line with a remark."""
     if listing is None or listing.classes:
-        return {"model: {use: timm, name: resnet18.a1_in1k}": "any timm name; cnn needs no download"}
+        timm = Timm()
+        return timm, {f"model: {{use: timm, name: {timm.name}}}": "any timm name; cnn needs no download"}
     if any(sample.mask for sample in listing.samples):
-        return {"model: unet": "the default for masks with no labels"}
-    return {f"model: {name}": "finds boxes" for name in _detectors(listing)[:1]}
+        return Model.model_validate("unet"), {"model: unet": "the default for masks with no labels"}
+    if name := next(iter(_detectors(listing)), None):
+        return Model.model_validate(name), {f"model: {name}": "finds boxes"}
+    return None, {}
 
 
 def _detectors(listing: Listing) -> list[str]:

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from gitool.contracts import Array, FixedTransform, Geometry
+from gitool.contracts import Array, FixedTransform, Options
 from gitool.data.images import SUFFIXES, resize, write_image
 from gitool.data.inputs import VIDEO_SUFFIXES, Source, find_inputs
 from gitool.errors import InputError, suggest
 from gitool.files import keep_out
 from gitool.parallel import threaded
 from gitool.progress import log, track
-from gitool.recipe import merge, parse_overrides, validate
+from gitool.recipe import Transforms, merge, parse_overrides, validate
 from gitool.registry import registry
 from gitool.runtime.preprocess import Preprocess
 
@@ -33,7 +33,11 @@ class Converted:
     error: str | None = None
 
 
-def choose_transforms(names: Sequence[str], overrides: Sequence[str] = ()) -> list[FixedTransform]:
+class _Chain(Options):
+    transforms: Transforms
+
+
+def choose_transforms(names: Sequence[str], overrides: Sequence[str] = ()) -> Sequence[FixedTransform]:
     """The named transforms. An override is `option=value`, or `name.option=value` where several have that option."""
     classes = [registry().find(FixedTransform, name) for name in names]
     specs = [{"use": name} for name in names]
@@ -47,7 +51,8 @@ def choose_transforms(names: Sequence[str], overrides: Sequence[str] = ()) -> li
             raise InputError(f"Several transforms have '{key}'. Say which, as in {classes[owners[0]].use}.{key}=...")
         for index in owners:
             specs[index] = merge(specs[index], value if named else {key: value})
-    return [validate(FixedTransform, spec, name) for name, spec in zip(names, specs, strict=True)]
+    chosen = [validate(FixedTransform, spec, name) for name, spec in zip(names, specs, strict=True)]
+    return validate(_Chain, {"transforms": chosen}).transforms
 
 
 def transform_files(
@@ -60,9 +65,6 @@ def transform_files(
     overwrite: bool = False,
 ) -> list[Converted]:
     """Write each input's result under `out`. A file that cannot be read is reported, and the rest go on."""
-    kinds = [isinstance(transform, Geometry) for transform in transforms]
-    if kinds != sorted(kinds, reverse=True):
-        raise InputError(f"Geometry always runs first. Put {transforms[-1 - kinds[::-1].index(True)].use} first.")
     targets = _plan(inputs, out, png, overwrite)
     preprocess = Preprocess(transforms)
     if not preview and any(target.suffix.lower().startswith(".j") for target in targets.values()):
@@ -75,7 +77,7 @@ def transform_files(
             panels.insert(0, resize(rgb, height, max(1, round(rgb.shape[1] * height / rgb.shape[0]))))
         return panels[0] if len(panels) == 1 else np.hstack(panels)
 
-    convert = partial(_convert, draw=draw, reshaped=any(kinds))
+    convert = partial(_convert, draw=draw, reshaped=bool(preprocess.geometry))
     runs = groupby(targets.items(), lambda job: job[0].is_video)  # images share the cores, and a video takes them all
     results = (map(convert, jobs) if is_video else threaded(convert, jobs) for is_video, jobs in runs)
     return list(track(chain.from_iterable(results), "Transforming", len(targets)))

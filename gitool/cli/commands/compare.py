@@ -1,3 +1,5 @@
+"""`gitool compare`."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`gitool eval`."""
+
 from pathlib import Path
 from typing import Annotated
 

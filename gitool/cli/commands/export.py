@@ -1,3 +1,5 @@
+"""`gitool export`."""
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated

@@ -1,3 +1,5 @@
+"""`gitool predict`."""
+
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`gitool recipe`."""
+
 from pathlib import Path
 from typing import Annotated
 

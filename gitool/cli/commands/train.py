@@ -1,3 +1,5 @@
+"""`gitool train`."""
+
 import shlex
 from pathlib import Path
 from typing import Annotated

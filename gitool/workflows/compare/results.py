@@ -51,9 +51,7 @@ class Fit:
 
 
 def fits_of(run: Run, setting: str = "") -> list[Fit]:
-    if run.info.status != "finished":
-        raise InputError(f"{run.path} is {run.info.status}, not finished. Go on with: gitool train RECIPE --resume")
-    if not (run.path / "predictions.csv").exists():
+    if not (run.finished().path / "predictions.csv").exists():
         raise InputError(f"{run.path} has no predictions.csv. Give the run itself, not a bundle exported from it.")
     return [Fit.read(fit, run, setting) for fit in run.folds or [run]]
 
