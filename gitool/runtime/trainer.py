@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 
 from gitool.errors import GitoolError, InputError
-from gitool.nn import Network
+from gitool.nn import Network, mask_loss
 from gitool.progress import log, track
 from gitool.recipe import Train
 from gitool.runtime.batches import FrameSet
@@ -162,20 +162,25 @@ class Trainer:
 
     @torch.no_grad()
     def _validate(self) -> dict[str, Any]:
-        """A classifier is judged as it will be used: after temperature scaling, and with every class counting alike."""
+        """A classifier is judged as it will be used: after temperature scaling, and with every class counting alike.
+
+        Otherwise a few overconfident errors would end training long before any masks beside it are learnt.
+        """
         self.judged.eval()
-        logits, total = [], 0.0
+        logits, total, of_masks = [], 0.0, 0.0
         for batch in self.val.in_order(self.options.batch_size):
             with self.hardware.autocast():
                 outputs = self.judged(batch.images)
                 total += self.judged.loss(outputs, batch).item() * len(batch.images)
             if "logits" in outputs:
                 logits.append(outputs["logits"].float().cpu().numpy())
+            if "masks" in outputs and batch.masks is not None:
+                of_masks += mask_loss(outputs["masks"], batch).item() * len(batch.images)
         row = {"val_loss": self._check(total / len(self.val))}
         if logits:
             scores, labels = np.concatenate(logits), self.val.labels
-            if self.val.store.truth == {"classes"}:
-                row["val_loss"] = calibrated_loss(scores, labels)
+            if self.val.store.truth <= {"classes", *outputs.keys() & {"masks"}}:
+                row["val_loss"] = calibrated_loss(scores, labels) + of_masks / len(self.val)
             row["val_balanced_accuracy"] = float(np.mean((scores.argmax(axis=1) == labels) * balancing_weights(labels)))
         return row
 
