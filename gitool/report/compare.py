@@ -21,6 +21,10 @@ ONE_FIT = (
     "Each variant was trained once, so this compares these fitted models, not their methods: another seed may "
     "change the order. To compare methods, set split.folds=5."
 )
+NEW_SOURCES = (
+    "Do not pick by the validation scores: those frames come from the training sources, and reward a model that "
+    "learns their devices. If you pick by the held-out scores, confirm the choice on yet another source."
+)
 METHODS = (
     "Scores pool the test frames of all folds, and are means over seeds. Their 95% intervals, and those of the paired "
     "differences, resample whole groups of related frames. They leave out the luck of training, and are not adjusted "
@@ -80,7 +84,9 @@ def findings(comparison: Comparison) -> list[Block]:
         verdicts = (f"{row['effect']}, {'clear' if row['clear'] else 'no clear'} effect" for row in effects)
         said.append(f"Two-factor ANOVA: {'; '.join(verdicts)}.")
     scored = [variant for variant in comparison["variants"] if variant["validation"] is not None]
-    if len({variant["validation"] for variant in scored}) > 1 and all(row["verdict"] != "refused" for row in rows):
+    if comparison["new_sources"]:
+        said.append(NEW_SOURCES)
+    elif len({variant["validation"] for variant in scored}) > 1 and all(row["verdict"] != "refused" for row in rows):
         best = (min if comparison["lower_is_better"] else max)(scored, key=lambda variant: variant["validation"])
         said.append(
             f"If you must pick one, go by validation data, where {best['name']} leads ({best['validation']:.3f})."
@@ -100,7 +106,8 @@ def cautions(comparison: Comparison) -> list[Block]:
     if first["folds"] == first["seeds"] == 1 and any(row["p_adjusted"] is not None for row in rows):
         texts.append(ONE_FIT)
     if 1 < first["folds"] < 4 and any(row["verdict"] == "unclear" for row in rows):
-        texts.append(f"A t-test over {first['folds']} folds misses all but very large differences. Five find more.")
+        parts = "sources" if comparison["new_sources"] else "folds"
+        texts.append(f"A t-test over {first['folds']} {parts} misses all but very large differences. Five find more.")
     if comparison["factors"] and not comparison["anova"]:
         texts.append(f"An ANOVA of {' by '.join(comparison['factors'])} needs shared folds: set split.folds=5.")
     return [Caution(text) for text in [*texts, *comparison["cautions"]]]

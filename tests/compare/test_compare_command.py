@@ -30,6 +30,13 @@ def test_the_planted_difference_is_found_and_no_other(crossed):
     assert all(own["frames_per_second"] > 0 and own["parameters"] > 0 for own in found["variants"])
 
 
+def test_validation_scores_are_no_advice_about_a_new_source(crossed, recipe, tmp_path):
+    sources = r"data.pattern=(?P<source>\d)$", "split.hold_out=['1', '2']"
+    page = gitool.compare(recipe("sources", PAIR), *sources, out=tmp_path)["report"].read_text()
+    assert "go by validation data" not in page and "yet another source" in page
+    assert "go by validation data" in crossed[1]["report"].read_text()
+
+
 def test_finished_cells_are_reused(crossed, gitool_cli, monkeypatch):
     path, found = crossed
     monkeypatch.setattr("gitool.workflows.compare.workers.train", None)
