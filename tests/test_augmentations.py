@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -49,6 +51,16 @@ def test_a_transplant_stains_healthy_frames_and_relabels_them():
     assert (green / red < 0.4).all() and before.labels.sum() == 4
 
 
-def test_device_changes_tissue_and_leaves_black_black():
-    changed = Augmentation.model_validate("device").build()(discs(), np.random.default_rng(0)).images
+@pytest.mark.parametrize("name", ["device", "lookalikes"])
+def test_tissue_changes_and_black_stays_black(name):
+    changed = Augmentation.model_validate(name).build()(discs(), np.random.default_rng(0)).images
     assert changed[..., :20, :].max() == 0 and not torch.allclose(changed, discs().images, atol=0.05)
+
+
+def test_bile_yellows_tissue_and_spares_a_finding():
+    before = replace(discs(), images=torch.full((16, 3, 64, 64), 0.5))
+    bile = Augmentation.model_validate({"use": "lookalikes", "shading": 0, "redness": 0, "bile": 1}).build()
+    after = bile(before, np.random.default_rng(0))
+    _, green, blue = after.images.unbind(1)
+    assert (after.images[:, :, 36, 22] == 0.5).all() and torch.equal(after.labels, before.labels)
+    assert (blue <= green).all() and (blue < 0.7 * green).any()

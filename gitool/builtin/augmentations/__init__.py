@@ -74,6 +74,17 @@ class Device(_Builtin):
     contrast: float = Field(0.6, ge=0, le=1, description="The largest rise in contrast. It falls by up to half that.")
 
 
+class Lookalikes(_Builtin):
+    """Adds what can pass for blood and is not: deep shadow beside glare, bile, and redder mucosa. Labels stay."""
+
+    use = "lookalikes"
+    module = "transfer"
+
+    shading: float = Field(0.6, ge=0, le=2, description="The strength of uneven light, in which shadows redden.")
+    bile: float = Field(0.3, ge=0, le=1, description="The chance of yellow stains, which spare any true mask.")
+    redness: float = Field(0.3, ge=0, le=1, description="The largest rise in the log of red over green.")
+
+
 class Transplant(_Builtin):
     """Stains healthy frames with the shape and tint of another frame's finding, and gives them its label and mask.
 
@@ -89,4 +100,4 @@ class Transplant(_Builtin):
 
 @hookimpl
 def gitool_transforms() -> list[type[Transform]]:
-    return [Flip, Rotate, Zoom, Colour, Device, Transplant]
+    return [Flip, Rotate, Zoom, Colour, Device, Lookalikes, Transplant]

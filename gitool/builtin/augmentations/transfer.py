@@ -29,6 +29,25 @@ def device(batch: Batch, rng: Generator, cast: float, sharpness: float, contrast
     return replace(batch, images=(images * light ** _uniform(rng, -contrast / 2, contrast, images)).clamp(0, 1))
 
 
+def lookalikes(batch: Batch, rng: Generator, shading: float, bile: float, redness: float) -> Batch:
+    images = batch.images
+
+    def between(low: float, high: float, chance: float = 1) -> Tensor:
+        return _uniform(rng, low, high, images) * (_uniform(rng, 0, 1, images) < chance)
+
+    fold = torch.tanh((0.5 + 12 * between(0, 1) ** 2) * _smooth(rng, 3, images))  # from a slope to a sharp edge
+    light = (fold + 0.6 * _smooth(rng, 4, images)) * between(0, shading, 0.7)
+    light = torch.cat([light * between(0.7, 1), light, light], dim=1)  # red alone bounces on into the shadows
+    stains = torch.sigmoid(6 * (_smooth(rng, 5, images) - 1)) * between(1, 1, bile)
+    if batch.masks is not None:
+        stains = stains * (1 - batch.masks)
+    yellow = torch.cat([between(0.8, 1.15), between(1, 1.25), between(0.2, 0.8)], dim=1)
+    lit = ((images * light.exp()).clamp(max=1) * yellow**stains).clamp(max=1)
+    red = between(-redness / 2, redness) / 2
+    cast = torch.cat([red, -red, between(-redness / 2, redness / 2) - red], dim=1) * between(1, 1, 0.5)
+    return replace(batch, images=(lit * cast.exp()).clamp(max=1))
+
+
 def transplant(batch: Batch, rng: Generator, chance: float) -> Batch:
     if batch.masks is None or batch.has_mask is None:
         return batch
@@ -54,6 +73,12 @@ def transplant(batch: Batch, rng: Generator, chance: float) -> Batch:
 
 def _uniform(rng: Generator, low: float, high: float, images: Tensor) -> Tensor:
     return torch.as_tensor(rng.uniform(low, high, (len(images), 1, 1, 1)), dtype=images.dtype, device=images.device)
+
+
+def _smooth(rng: Generator, cells: int, images: Tensor) -> Tensor:
+    """(B, 1, S, S) standard normal noise that changes about `cells` times across a frame."""
+    coarse = torch.as_tensor(rng.normal(size=(len(images), 1, cells, cells)), dtype=images.dtype, device=images.device)
+    return functional.interpolate(coarse, images.shape[2:], mode="bicubic")
 
 
 def _blur(images: Tensor, size: int) -> Tensor:
