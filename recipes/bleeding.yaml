@@ -4,15 +4,16 @@ name: bleeding
 requires: [gitool-datasets]
 data: {use: wcebleedgen, path: ../data/WCEBleedGen}
 transforms: [field-of-view]
-augment: [flip, transplant, device, colour]
+augment: [flip, transplant, device, lookalikes, colour]
 model: patches
 explain: [shap, gradcam]
 
 # gitool compare takes out one part at a time, and tries pretrained features instead.
 variants:
   full: {}
-  no-transplant: {augment: [flip, device, colour]}
-  no-device: {augment: [flip, transplant, colour]}
+  no-transplant: {augment: [flip, device, lookalikes, colour]}
+  no-device: {augment: [flip, transplant, lookalikes, colour]}
+  no-lookalikes: {augment: [flip, transplant, device, colour]}
   no-mask-loss: {model: {mask_weight: 0}}
   no-field-of-view: {transforms: []}
   no-averaging: {train: {averaging: 0}}

@@ -12,5 +12,7 @@ variants:
   field-of-view: {transforms: [field-of-view]}
   device: {augment: [flip, rotate, device, colour]}
   averaging: {train: {averaging: 0.95}}
+  lookalikes: {augment: [flip, rotate, lookalikes, colour]}
+  patches: {model: patches, train: {image_size: 48, epochs: 40}}
   mobilenet-probe: {train: {mode: probe}}
   dinov2-probe: {model: {use: timm, name: vit_small_patch14_dinov2.lvd142m}, train: {mode: probe}}

@@ -82,7 +82,7 @@ class Lookalikes(_Builtin):
 
     shading: float = Field(0.6, ge=0, le=2, description="The strength of uneven light, in which shadows redden.")
     bile: float = Field(0.3, ge=0, le=1, description="The chance of yellow stains, which spare any true mask.")
-    redness: float = Field(0.3, ge=0, le=1, description="The largest rise in the log of red over green.")
+    redness: float = Field(0.5, ge=0, le=1, description="The largest rise in the log of red over green.")
 
 
 class Transplant(_Builtin):
