@@ -3,8 +3,8 @@
     python benchmarks/explain.py RUN [RUN ...] [--frames 20] [--split test]
 
 Both sides explain the predicted class of the same framed pictures, in turn, after a warm-up that hides the stock
-masker's compilation. Faithfulness is insertion minus deletion, under a grey fill and under a blur like stock
-shap's. gitool's explainers use neither. `--exact N` compares Shapley values with exact enumeration instead.
+masker's compilation. Faithfulness is insertion minus deletion, under three fills: grey, which no method uses; a
+blur like stock shap's; and gitool's own beige. `--exact N` compares Shapley values with exact enumeration instead.
 Each frame's figures go to stderr as they come. ResNet-18 takes about half a minute a frame on two cores.
 """
 
@@ -23,14 +23,16 @@ from lime import lime_image
 
 import gitool
 from gitool import Array, Mapping
-from gitool.builtin.faithfulness.evaluator import FILLS
-from gitool.builtin.faithfulness.measures import Curves
+from gitool.builtin.explainers import Shap
+from gitool.builtin.faithfulness.measures import Curves, grey
 from gitool.files import read_csv
 from gitool.recipe import load_recipe
 from gitool.runtime.predictor import TrainedModel
-from gitool.runtime.regions import Probe, Regions, spread
+from gitool.runtime.regions import Probe, Regions, blank, blurred, spread
 
 STEPS = 8
+FILLS = {"grey": grey, "blur": blurred, "beige": blank}
+CALLS = Shap().budget
 
 
 def eager(predictor: TrainedModel, column: int) -> Callable[[Array], Array]:
@@ -64,12 +66,12 @@ def kernel_shap(game: Callable[[Array], Array], regions: int, calls: int) -> Arr
 
 
 def exactness(predictor: TrainedModel, path: Path) -> list[float]:
-    """On 12 regions, the errors of gitool and of the library in 200 calls, relative to the exact values' length."""
+    """On 12 regions, the errors of gitool and of the library in `CALLS` calls, relative to the exact values' length."""
     frame = predictor.frame(path).image
     found, labels = predictor.explain(frame, regions=12), Regions(frame).cut(12)
     game = partial(Probe(predictor, frame, found.target).ask, labels)
     exact, ours = kernel_shap(game, 12, 2**12), np.bincount(labels.ravel(), found.values.ravel())
-    return [float(np.linalg.norm(v - exact) / np.linalg.norm(exact)) for v in (ours, kernel_shap(game, 12, 200))]
+    return [float(np.linalg.norm(v - exact) / np.linalg.norm(exact)) for v in (ours, kernel_shap(game, 12, CALLS))]
 
 
 def frames_of(run: Path, split: str, count: int) -> list[Path]:
@@ -87,15 +89,16 @@ def measure(predictor: TrainedModel, path: Path, warm_up: bool) -> dict[str, lis
     if warm_up:
         stock_shap(predict, frame, 20), stock_lime(predict, frame, 20), predictor.explain(rgb, "lime", budget=16)
     probe, unchanged = Probe(predictor, frame, target), Mapping.resize(frame.shape, frame.shape)
-    labels = Regions(frame).cut(60)
+    regions = round(CALLS / Shap.calls_per_region)
+    labels = Regions(frame).cut(regions)
     methods = {
         "shap": lambda: predictor.explain(rgb, "shap", target).values,
         "stock shap": lambda: stock_shap(predict, frame),
-        "stock kernel": lambda: spread(labels, kernel_shap(partial(probe.ask, labels), 60, 200)),
+        "stock kernel": lambda: spread(labels, kernel_shap(partial(probe.ask, labels), regions, CALLS)),
         "lime": lambda: predictor.explain(rgb, "lime", target).values,
         "stock lime": lambda: stock_lime(predict, frame),
     }
-    curves, found = [Curves(probe, unchanged, fill, STEPS) for fill in FILLS], {}
+    curves, found = [Curves(probe, unchanged, fill, STEPS) for fill in FILLS.values()], {}
     for name, method in methods.items():
         start = perf_counter()
         values = method()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, TypeAlias
+from typing import Annotated, ClassVar, TypeAlias
 
 from pydantic import Field
 
@@ -17,13 +17,17 @@ Budget = Annotated[int, Field(ge=16, le=100_000, description="The most model cal
 
 
 class _Sampled(Explainer):
-    budget: Budget = 200
+    #: With fewer calls for each region, noise costs more faithfulness than the finer map gains.
+    calls_per_region: ClassVar[float]
+
+    budget: Budget
     regions: int | None = Field(
-        None, ge=2, le=256, description="How many regions to cut the frame into. By default 30% of `budget`, up to 128."
+        None, ge=2, le=256, description="How many regions to cut the frame into. By default, as many as `budget` bears."
     )
 
     def _bind(self, explain: Callable[..., Explanation]) -> Explain:
-        return partial(explain, budget=self.budget, regions=self.regions or min(self.budget * 3 // 10, 128))
+        bearable = min(max(round(self.budget / self.calls_per_region), 8), 128)
+        return partial(explain, budget=self.budget, regions=self.regions or bearable)
 
 
 class Shap(_Sampled):
@@ -34,6 +38,9 @@ class Shap(_Sampled):
 
     use = "shap"
     citation = "Lundberg and Lee, A unified approach to interpreting model predictions, NeurIPS 2017."
+    calls_per_region = 7
+
+    budget: Budget = 128
 
     def build(self) -> Explain:
         from gitool.builtin.explainers.shapley import explain
@@ -63,6 +70,9 @@ class Lime(_Sampled):
 
     use = "lime"
     citation = 'Ribeiro, Singh and Guestrin, "Why should I trust you?", KDD 2016.'
+    calls_per_region = 10 / 3
+
+    budget: Budget = 200
 
     def build(self) -> Explain:
         from gitool.builtin.explainers.surrogate import explain

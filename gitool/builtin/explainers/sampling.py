@@ -17,6 +17,7 @@ def coalitions(players: int, pairs: int, rng: np.random.Generator) -> tuple[Arra
     """Up to `pairs` different boolean rows, each standing for itself and its complement, and their Shapley weights.
 
     Middling sizes are drawn most often, since they say most about each player. The weights undo that preference.
+    Single players are all tried where that is cheap: they alone tell regions apart when any part decides the class.
     """
     # A coalition of exactly half has its complement in the same size, so that size has half as many pairs.
     halves = {size: 2 if 2 * size == players else 1 for size in range(1, players // 2 + 1)}
@@ -26,7 +27,7 @@ def coalitions(players: int, pairs: int, rng: np.random.Generator) -> tuple[Arra
     weights: list[float] = []
     for size in sorted(stock, key=stock.__getitem__):
         left = pairs - len(rows)
-        is_cheap = stock[size] <= left // 4 or pairs >= 2 ** (players - 1) - 1
+        is_cheap = stock[size] <= left // 3 or pairs >= 2 ** (players - 1) - 1
         wanted = stock[size] if is_cheap else min(stock[size], round(left * shares[size] / sum(shares.values())))
         del shares[size]
         found: dict[bytes, Array] = {}

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import count
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from gitool.builtin.faithfulness.measures import Curves, Fill, area, pointing, share, share_outside
+from gitool.builtin.faithfulness.measures import FILLS, Curves, area, pointing, share, share_outside
 from gitool.contracts import Array, Caution, Chart, Estimate, Evaluation, Evidence, Explainer, Predictor, Sample, Table
 from gitool.data.field_of_view import find_field_of_view
 from gitool.data.images import read_image
@@ -22,7 +22,6 @@ from gitool.runtime.targets import MASK, choose_target
 from gitool.statistics import bootstrap, weighted_mean
 
 RANDOM = "random"
-FILLS: tuple[Fill, ...] = get_args(Fill)
 _ROWS = {
     "insertion_grey": "Insertion area, grey fill (higher is better)",
     "deletion_grey": "Deletion area, grey fill (lower is better)",
@@ -91,7 +90,7 @@ def _measure(
     maps[RANDOM] = np.ones(rgb.shape[:2])  # what a random map's shares come to on average
     found: Measures = defaultdict(dict)
     for fill in FILLS:
-        curves = Curves(probe, mapping, fill, steps, seed + index)
+        curves = Curves(probe, mapping, FILLS[fill], steps, seed + index)
         for name, values in maps.items():
             found[name][fill] = curves.of(None if name == RANDOM else values)
             insertion, deletion = map(area, found[name][fill])

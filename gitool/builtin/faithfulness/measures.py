@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -11,17 +11,24 @@ from gitool.contracts import Array
 from gitool.contracts.geometry import Mapping
 from gitool.runtime.regions import Probe, blurred, hide
 
+Fill = Callable[[Array], Array]
+
+
+def grey(frame: Array) -> Array:
+    return np.full_like(frame, 128)
+
+
 #: Neither is the fill of `shap`, `lime` and `occlusion`, which would flatter them.
-Fill = Literal["grey", "blur"]
+FILLS: dict[str, Fill] = {"grey": grey, "blur": blurred}
 
 
 class Curves:
     """Insertion and deletion curves (Petsiuk et al., BMVC 2018) for any number of maps of one frame and target."""
 
-    def __init__(self, probe: Probe, mapping: Mapping, fill: Fill = "grey", steps: int = 8, seed: int = 0) -> None:
+    def __init__(self, probe: Probe, mapping: Mapping, fill: Fill = grey, steps: int = 8, seed: int = 0) -> None:
         self._probe, self._mapping, self._steps = probe, mapping, steps
         side = len(probe.frame)
-        self._fill = blurred(probe.frame) if fill == "blur" else np.full_like(probe.frame, 128)
+        self._fill = fill(probe.frame)
         self._empty = probe.score([self._fill])[0]
         # Smooth, since scattered pixels would upset a network far more than the areas that real maps pick.
         noise = np.random.default_rng(seed).normal(size=(7, 7))
