@@ -4,7 +4,7 @@ name: bleeding
 requires: [gitool-datasets]
 data: {use: wcebleedgen, path: ../data/WCEBleedGen}
 transforms: [field-of-view]
-augment: [flip, transplant, device, lookalikes, colour]
+augment: [flip, &transplant {use: transplant, chance: 0.3}, device, lookalikes, colour]
 model: patches
 explain: [shap, gradcam]
 
@@ -12,8 +12,8 @@ explain: [shap, gradcam]
 variants:
   full: {}
   no-transplant: {augment: [flip, device, lookalikes, colour]}
-  no-device: {augment: [flip, transplant, lookalikes, colour]}
-  no-lookalikes: {augment: [flip, transplant, device, colour]}
+  no-device: {augment: [flip, *transplant, lookalikes, colour]}
+  no-lookalikes: {augment: [flip, *transplant, device, colour]}
   no-mask-loss: {model: {mask_weight: 0}}
   no-field-of-view: {transforms: []}
   no-averaging: {train: {averaging: 0}}
