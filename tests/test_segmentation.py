@@ -83,6 +83,20 @@ def test_it_predicts_what_the_data_has():
     assert Unet(predict="classes").outputs(Task(("a", "b"), 64, masks=True)) == {"classes"}
 
 
+def test_the_kept_epoch_answers_for_masks_too(tmp_path, monkeypatch):
+    planted = iter([30.0, 10.0, 20.0])  # one validation batch in each epoch
+    monkeypatch.setattr("gitool.runtime.trainer.mask_loss", lambda *_: torch.tensor(next(planted)))
+    recipe = tmp_path / "both.yaml"
+    recipe.write_text(
+        "data: {use: phantom, frames: 48, size: 64}\nexplain: []\nreport: none\n"
+        "model: {use: unet, encoder: test_resnet, pretrained: false, width: 8}\n"
+        "train: {image_size: 32, epochs: 3, batch_size: 48}"
+    )
+    run = gitool.train(recipe, out=tmp_path / "run")
+    of_classes = np.array([float(row["val_loss"]) for row in read_csv(run.path / "history.csv")][-3:]) - [30, 10, 20]
+    assert ((of_classes > 0) & (of_classes < 1.5)).all()  # a calibrated loss is never far above chance's
+
+
 def test_unet_outlines_planted_lesions_in_an_images_own_pixels(tmp_path):
     recipe = tmp_path / "unet.yaml"
     recipe.write_text(
