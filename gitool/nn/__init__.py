@@ -2,6 +2,16 @@
 
 from gitool.nn.backbones import timm_backbone
 from gitool.nn.network import Network, Normalise, class_loss
-from gitool.nn.unet import Decoder, Encoder, MaskHead, mask_loss
+from gitool.nn.unet import Decoder, Detail, Encoder, MaskHead, mask_loss
 
-__all__ = ["Decoder", "Encoder", "MaskHead", "Network", "Normalise", "class_loss", "mask_loss", "timm_backbone"]
+__all__ = [
+    "Decoder",
+    "Detail",
+    "Encoder",
+    "MaskHead",
+    "Network",
+    "Normalise",
+    "class_loss",
+    "mask_loss",
+    "timm_backbone",
+]

@@ -62,6 +62,22 @@ class Decoder(nn.Module):
         return joined
 
 
+class Detail(nn.Module):
+    """From a decoder's map and the normalised frames to a finer map, at half the frames' side, for thin findings."""
+
+    channels = 16
+
+    def __init__(self, width: int, task: Task) -> None:
+        super().__init__()
+        own = self.channels
+        self.pixels = nn.Sequential(nn.AvgPool2d(2), _block(task.channels, own, 1), _block(own, own, 3))
+        self.join = _block(own + width, own, 3)
+
+    def forward(self, decoded: Tensor, images: Tensor) -> Tensor:
+        pixels = self.pixels(images)
+        return self.join(torch.cat([pixels, _resize(decoded, pixels.shape[-1])], dim=1))
+
+
 class MaskHead(nn.Module):
     """From a decoder's map to (B, 1, side, side) logits."""
 

@@ -35,6 +35,8 @@ class Vista(Model):
     attention: bool = Field(True, description="In training, also classify from the features under the true mask.")
     segmentation: bool = Field(True, description="Predict a mask, if the data has masks to learn from.")
     width: int = Field(32, ge=4, le=256, description="Channels in each decoder's last step.")
+    detail: bool = Field(False, description="Draw masks at half the frame's side, not a quarter, for thin findings.")
+    mask_weight: float = Field(0.5, gt=0, description="The weight of the mask loss, beside 1 for the class.")
 
     @model_validator(mode="after")
     def _paired(self) -> Self:

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gitool import Batch, Task
-from gitool.nn import Decoder, Encoder, MaskHead, Network, class_loss, mask_loss
+from gitool.nn import Decoder, Detail, Encoder, MaskHead, Network, class_loss, mask_loss
 
 if TYPE_CHECKING:
     from gitool_vista import Vista
 
-#: The authors' weights, beside 1 for the class.
-ATTENTION_WEIGHT, MASK_WEIGHT = 0.2, 0.5
+#: The authors' weight, beside 1 for the class.
+ATTENTION_WEIGHT = 0.2
 
 
 class Member(Network):
@@ -28,17 +28,25 @@ class Member(Network):
         super().__init__()
         self.encoder = Encoder(name, task, options.pretrained, weights, options.freeze)
         self.head = nn.Linear(self.encoder.channels[-1], len(task.classes))
-        self.attention = options.attention
-        self.decoder = None
+        self.attention, self.mask_weight = options.attention, options.mask_weight
+        self.decoder = self.detail = None
         if "masks" in options.outputs(task):
             decoder = Decoder(self.encoder.channels, options.width)
-            self.decoder = nn.Sequential(decoder, MaskHead(options.width, task.image_size))
+            self.detail = Detail(options.width, task) if options.detail else None
+            width = Detail.channels if options.detail else options.width
+            self.decoder = nn.ModuleList([decoder, MaskHead(width, task.image_size)])
 
     def forward(self, images: Tensor) -> dict[str, Any]:
         maps = self.encoder(images)
         features = maps[-1].mean((2, 3))
         outputs = {"logits": self.head(features), "features": features, "last": maps[-1]}
-        return outputs if self.decoder is None else {**outputs, "masks": self.decoder(maps)}
+        if self.decoder is not None:
+            decode, draw = self.decoder
+            decoded = decode(maps)
+            if self.detail is not None:
+                decoded = self.detail(decoded, self.encoder.normalise(images))
+            outputs["masks"] = draw(decoded)
+        return outputs
 
     def loss(self, outputs: dict[str, Any], batch: Batch) -> Tensor:
         total = class_loss(outputs["logits"], batch)
@@ -47,7 +55,7 @@ class Member(Network):
             known = replace(batch, weights=batch.weights * batch.has_mask)
             total = total + ATTENTION_WEIGHT * class_loss(attended, known)
         if self.decoder is not None:
-            total = total + MASK_WEIGHT * mask_loss(outputs["masks"], batch)
+            total = total + self.mask_weight * mask_loss(outputs["masks"], batch)
         return total
 
 

@@ -99,6 +99,26 @@ def test_masks_reach_the_loss_only_through_a_branch_that_is_on(batch, attention,
     assert torch.isclose(network.loss(outputs, replace(batch, has_mask=~batch.has_mask)), sum(plain) / 2)
 
 
+def test_detail_draws_lines_too_thin_for_the_decoder():
+    def dice(detail):
+        torch.manual_seed(0)
+        network = Vista(**{**TINY, "backbones": ["test_resnet"]}, detail=detail).build(TASK)
+        optimiser = torch.optim.Adam(network.parameters(), 1e-2)
+        for _ in range(60):
+            masks = (torch.rand(4, 1, 1, 32) < 0.2).float().repeat_interleave(2, 3).expand(-1, -1, 64, -1)
+            images = 0.7 - 0.5 * masks * torch.tensor([0, 1, 1]).view(3, 1, 1)
+            outputs = network(images)
+            optimiser.zero_grad()
+            network.loss(
+                outputs, Batch(images, torch.zeros(4).long(), torch.ones(4), masks, torch.ones(4).bool())
+            ).backward()
+            optimiser.step()
+        found = outputs["masks"] > 0
+        return 2 * (found * masks).sum() / (found.sum() + masks.sum())
+
+    assert dice(detail=False) < 0.8 < 0.95 < dice(detail=True)
+
+
 def test_attention_keeps_a_one_pixel_finding_and_all_of_a_normal_frame():
     masks = torch.zeros(2, 1, 64, 64)
     masks[0, 0, 63, 0] = 1
