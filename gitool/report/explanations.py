@@ -75,13 +75,15 @@ def _draw(rgb: Array, explanation: Explanation, height: int, width: int) -> Arra
 
 
 def _add_scale(panel: Axes, explanation: Explanation) -> None:
-    """A colour bar, in attribution per 1% of the image, so that its numbers do not depend on the resolution."""
-    low, limit = -1 if explanation.signed else 0, _limit(explanation) * explanation.values.size / 100
+    """A colour bar. A signed map is shared out over pixels, so it is given per 1% of the image, at any resolution."""
+    low, limit = -1 if explanation.signed else 0, _limit(explanation)
     bar = panel.inset_axes((0.1, -0.07, 0.8, 0.04))
     strength = np.linspace(low, 1, 255)[None]
     bar.imshow(_tint(np.full(strength.shape, 150), strength), extent=(low, 1, 0, 1), aspect="auto")
-    ticks = {-1: f"{0 - limit:.2g}\nagainst", 0: "0\nper 1% of the image", 1: f"{limit:.2g}\nfor"}
-    if not explanation.signed:
+    if explanation.signed:
+        limit *= explanation.values.size / 100
+        ticks = {-1: f"{0 - limit:.2g}\nagainst", 0: "0\nper 1% of the image", 1: f"{limit:.2g}\nfor"}
+    else:
         ticks = {0: "0", 1: f"{limit:.2g}\nfor"}
     bar.set_xticks(list(ticks), list(ticks.values()), fontsize=8)
     bar.set_yticks([])

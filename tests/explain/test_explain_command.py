@@ -104,6 +104,13 @@ def test_the_overlay_is_orange_for_and_blue_against(scene):
     assert figure.axes[1].get_title() == "shap\nbleeding, p = 0.900"
 
 
+def test_a_colour_bar_gives_shares_per_hundredth_and_a_mask_as_it_is():
+    rgb, values = np.zeros((20, 50, 3), np.uint8), np.full((20, 50), 0.5)
+    maps = {"shap": Explanation(values, "a", 1), "mask": Explanation(values, "a", 1, signed=False)}
+    bars = [panel.child_axes[0] for panel in explanation_figure(rgb, maps).axes[1:]]
+    assert [bar.get_xticklabels()[-1].get_text() for bar in bars] == ["5\nfor", "0.5\nfor"]
+
+
 def test_a_trained_run_is_explained_as_in_python(gitool_cli, tiny_run, scene):
     write_image(Path("frame.png"), scene.rgb)
     result = gitool_cli("explain", "frame.png", "--run", tiny_run.path, "--method", "shap,lime,gradcam", "--json")

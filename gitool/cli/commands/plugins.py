@@ -12,6 +12,8 @@ from gitool.errors import ExitCode
 from gitool.hookspecs import API_VERSION
 from gitool.progress import track
 
+_KINDS = ", ".join(kind.removesuffix("s") for kind in KINDS)
+
 
 def list_plugins() -> Result:
     """Show each plugin's version, components and commands, or why it failed to load."""
@@ -29,7 +31,7 @@ def list_plugins() -> Result:
 
 def new(
     name: Annotated[str, Argument(help="The component's name. Its package is called gitool-NAME.")],
-    kind: Annotated[str, Option(help=f"One of {', '.join(kind.removesuffix('s') for kind in KINDS)}, command.")],
+    kind: Annotated[str, Option(help=f"One of {_KINDS}, command.")] = "transform",
     out: Annotated[Path | None, Option(help="The package's folder. By default, ./gitool-NAME.")] = None,
 ) -> Result:
     """Write a working plugin, with tests, a recipe, a README and a pyproject.toml."""

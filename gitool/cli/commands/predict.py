@@ -10,6 +10,7 @@ import typer
 from gitool.cli import Result, command
 from gitool.cli.arguments import Device, split_overrides
 from gitool.contracts import Block, Caution, Table
+from gitool.data.names import counted
 from gitool.errors import ExitCode, InputError
 from gitool.files import stream_csv
 
@@ -64,7 +65,7 @@ def predict(
     if done.flagged:
         reasons = ", ".join(f"{count} {reason}" for reason, count in sorted(done.flagged.items()))
         blocks.append(Caution(f"Do not trust the predictions for flagged frames: {reasons}."))
-    blocks += [*map(Caution, done.cautions), f"Wrote {done.frames} rows to {done.out}."]
+    blocks += [*map(Caution, done.cautions), f"Wrote {counted(done.frames, 'row')} to {done.out}."]
     if done.files:
         blocks.append(f"Also: {done.files}" if done.findings is None else f"Findings: {done.files / 'report.html'}")
     if done.errors:
