@@ -42,9 +42,10 @@ def reencode(source: Path, target: Path) -> None:
     with av.open(str(source)) as reader, av.open(str(target), "w") as writer:
         video = reader.streams.video[0]
         stream = writer.add_stream("libx264", video.average_rate, options=ENCODER_OPTIONS)
-        stream.width, stream.height = video.width, video.height
-        stream.codec_context.time_base = video.time_base or stream.codec_context.time_base
-        video.thread_type = stream.thread_type = "AUTO"
+        decoder, encoder = video.codec_context, stream.codec_context
+        encoder.width, encoder.height = decoder.width, decoder.height
+        encoder.time_base = video.time_base or encoder.time_base
+        decoder.thread_type = encoder.thread_type = "AUTO"
         for frame in reader.decode(video):
             frame.pict_type = av.video.frame.PictureType.NONE
             writer.mux(stream.encode(frame))

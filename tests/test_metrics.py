@@ -17,7 +17,7 @@ def test_metrics_equal_scikit_learns_under_any_weights(seed, classes):
     chosen, weights, each = scores.argmax(1), rng.integers(0, 4, 200).astype(float), np.eye(classes)[truth]
     ours = weighted_metrics(weights[None], truth, chosen, scores)
     w = {"sample_weight": weights}
-    precision, recall, f1, _ = reference.precision_recall_fscore_support(truth, chosen, **w)
+    precision, recall, f1, _ = reference.precision_recall_fscore_support(truth, chosen, average=None, **w)
     negatives = reference.multilabel_confusion_matrix(truth, chosen, **w)[:, 0]
     per_class = {
         "precision": precision,

@@ -38,7 +38,8 @@ def record(path, codec="libx264", stamps=range(COUNT), rotation=0, sound=0):
     with av.open(str(path), "w", container_options=options) as container:
         container.metadata["title"] = "PATIENT-NAME"
         stream = container.add_stream(codec, 25, options={"qmax": "12"})
-        stream.width, stream.height, stream.pix_fmt = 64, 48, "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        context = stream.codec_context
+        context.width, context.height, context.pix_fmt = 64, 48, "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if rotation:
             stream.set_display_rotation(rotation)
         if sound:
@@ -176,3 +177,12 @@ def test_folders_expand_in_natural_order(tmp_path):
     for name, cause in (("notes.txt", "not an image"), ("gone", "no such file"), ("empty", "holds no images")):
         with pytest.raises(InputError, match=cause):
             find_inputs([tmp_path / name])
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mp4", "100%d.mkv"])
+def test_a_title_in_an_old_encoding_is_no_obstacle(tmp_path, name):
+    path = tmp_path / name
+    record(path)
+    assert b"PATIENT-NAME" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"PATIENT-NAME", "PATIENT-MÜLL".encode("latin-1")))
+    assert len(read(path)) == COUNT

@@ -31,6 +31,8 @@ _READING = {
     "format_whitelist": "mov,avi,matroska,mpeg,mpegts,mpegvideo,m4v,h264,hevc,asf",
     "protocol_whitelist": "file",
 }
+# Before version 19, which dropped this option, PyAV refuses a video whose tags are not UTF-8.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def incomplete(path: Path, read: int, total: int | str | None, cause: str) -> In
 @contextmanager
 def _opened(path: Path, content: Any = None, total: int | None = None) -> Iterator[InputContainer]:
     try:
-        container = av.open(content or str(path.absolute()), "r", container_options=_READING, metadata_errors="ignore")
+        container = av.open(content or str(path.absolute()), "r", container_options=_READING, **_ANY_TAGS)
     except (av.FFmpegError, OSError) as error:
         raise incomplete(path, 0, total, f"it is cut short, or is not a video ({error.strerror})") from None
     with container:
@@ -70,7 +72,8 @@ def _clip(container: InputContainer) -> Clip:
     stream = container.streams.video[0]
     rates = (stream.average_rate, stream.guessed_rate)
     rate = next(filter(None, rates if stream.frames else reversed(rates)), DEFAULT_RATE)
-    return Clip(stream.frames or None, rate, stream.sample_aspect_ratio or Fraction(1))
+    aspect = stream.sample_aspect_ratio or Fraction(1)
+    return Clip(stream.frames or None, *(Fraction(ratio.numerator, ratio.denominator) for ratio in (rate, aspect)))
 
 
 def read_video(path: Path, content: Any = None, total: int | None = None) -> Iterator[Timed]:
@@ -120,11 +123,15 @@ class _Decoder:
             yield from frames
 
     def _packets(self) -> Iterator[av.Packet | None]:
+        lead: dict[int, int] = {}  # sound may start before 0, and a header's duration counts that part too
         try:
             for packet in self.container.demux():
                 if packet.pts is not None:
-                    self.reached = max(self.reached, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
-                if packet.stream.index == self.stream.index and packet.size:
+                    ticks = (
+                        packet.pts + (packet.duration or 0) - lead.setdefault(packet.stream_index, min(packet.pts, 0))
+                    )
+                    self.reached = max(self.reached, ticks * float(packet.time_base))
+                if packet.stream_index == self.stream.index and packet.size:
                     self.packets += 1
                     self.first, self.last = min(self.first, packet.dts or 0), (packet.dts or 0) + (packet.duration or 1)
                     self.damaged |= packet.is_corrupt
@@ -185,12 +192,13 @@ class _Encoder:
         height, width = rgb.shape[:2]
         if height % 2 or width % 2:
             rgb = np.pad(rgb, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
+        codec = self.stream.codec_context
         if self.last is None:
-            self.stream.height, self.stream.width = rgb.shape[:2]
+            codec.height, codec.width = rgb.shape[:2]
             self.last = round((seconds or 0) * self.ticks)
         else:
             self.last = self.last + self.step if seconds is None else max(self.last + 1, round(seconds * self.ticks))
-        planes: Array = cv2.cvtColor(resize(rgb, self.stream.height, self.stream.width), cv2.COLOR_RGB2YUV_I420)
+        planes: Array = cv2.cvtColor(resize(rgb, codec.height, codec.width), cv2.COLOR_RGB2YUV_I420)
         frame = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")  # OpenCV is ten times as fast as FFmpeg here
         frame.pts, frame.time_base = self.last, Fraction(1, self.ticks)
         self.send(frame)

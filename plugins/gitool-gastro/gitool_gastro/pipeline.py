@@ -97,4 +97,4 @@ def _visible(plane: Array, box: Array) -> bool:
 
 def _around(plane: Array, label: float) -> tuple[float, ...]:
     down, across = np.nonzero(plane)
-    return across.min(), down.min(), across.max() + 1, down.max() + 1, label
+    return int(across.min()), int(down.min()), int(across.max()) + 1, int(down.max()) + 1, label
