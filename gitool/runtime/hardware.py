@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -33,6 +34,12 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def _leave() -> None:
+    """A group's threads can abort a process if they outlive the interpreter, and torchrun then kills the others."""
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+
+
 class Hardware:
     """One process's share of the training. Alone, it is the leader of a team of one."""
 
@@ -49,6 +56,7 @@ class Hardware:
             distributed.init_process_group(
                 "nccl" if self.device.type == "cuda" else "gloo", timeout=timedelta(hours=12)
             )
+            atexit.register(_leave)
 
     @property
     def leads(self) -> bool:
