@@ -1,38 +1,69 @@
-"""gitool's shap and lime against the stock libraries, which call the same weights in eager torch.
+"""gitool's shap and lime against the stock libraries.
 
-    python benchmarks/explain.py RUN [RUN ...] [--frames 20] [--split test]
+    python benchmarks/explain.py FOLDER [--frames 30] [--timed 3]
 
-Both sides explain the predicted class of the same framed pictures, in turn, after a warm-up that hides the stock
-masker's compilation. Faithfulness is insertion minus deletion, under three fills: grey, which no method uses; a
-blur like stock shap's; and gitool's own beige. `--exact N` compares Shapley values with exact enumeration instead.
-Each frame's figures go to stderr as they come. ResNet-18 takes about half a minute a frame on two cores.
+It fits a head on MobileNetV2, ResNet-18 and DINOv2 for each of three sets, into FOLDER, and explains the finding in
+frames that the head has not learnt from. Faithfulness is insertion minus deletion, under three fills: grey, which no
+method uses; a blur like stock shap's; and gitool's own. The stock libraries call the same weights. For the first
+frames, which are timed, they do so in eager torch, as their users would. For the rest they use ONNX Runtime, which
+gives the same maps sooner. lime runs on the timed frames alone. Results are kept, so it goes on where it stopped.
 """
 
 import argparse
-import sys
-from collections import defaultdict
+import json
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from time import perf_counter
+from time import process_time
 
 import numpy as np
 import shap
 import torch
+from common import data
 from lime import lime_image
 
 import gitool
 from gitool import Array, Mapping
-from gitool.explaining.components import Shap
 from gitool.explaining.faithfulness.measures import Curves, grey
-from gitool.explaining.regions import Probe, Regions, blank, blurred, spread
-from gitool.files import read_csv
+from gitool.explaining.regions import Probe, blank, blurred
 from gitool.inference.predictor import TrainedModel
-from gitool.recipe import load_recipe
 
-STEPS = 8
-FILLS = {"grey": grey, "blur": blurred, "beige": blank}
-CALLS = Shap().budget
+FILLS = {"grey": grey, "blur": blurred, "own": blank}
+MODELS = {
+    "MobileNetV2": ("mobilenetv2_100.ra_in1k", 224),
+    "ResNet-18": ("resnet18.a1_in1k", 224),
+    "DINOv2": ("vit_small_patch14_dinov2.lvd142m", 112),
+}
+
+
+def cases() -> dict[str, tuple[list[tuple[Path, str]], list[Path], str | None]]:
+    """For each set: labelled frames to fit on, other frames to explain, and the target, or None for the prediction."""
+    rng = np.random.default_rng(17)
+
+    def shuffled(folder: str) -> list[Path]:
+        paths = gitool.find_images(data(folder))
+        return [paths[index] for index in rng.permutation(len(paths))]
+
+    def labelled(paths: list[Path], label: str) -> list[tuple[Path, str]]:
+        return [(path, label) for path in paths[:120]]
+
+    bleeding = labelled(shuffled("WCEBleedGen/bleeding/Images"), "bleeding")
+    bleeding += labelled(shuffled("WCEBleedGen/non-bleeding/images"), "normal")
+    edd, kvasir = shuffled("EDD2020"), shuffled("Kvasir-SEG/images")
+    polyps = labelled(kvasir[100:], "polyp") + labelled(shuffled("PolypGen-negatives"), "normal")
+    return {
+        "Gastrolab": (bleeding, shuffled("WCEBleedGen-Gastrolab/bleeding/Images"), "bleeding"),
+        "EDD2020": ([(path, path.parent.name) for path in edd[100:]], edd[:100], None),
+        "Kvasir-SEG": (polyps, kvasir[:100], "polyp"),
+    }
+
+
+def fit(folder: Path, frames: list[tuple[Path, str]], model: str) -> TrainedModel:
+    if not (folder / "metrics.json").exists():
+        (name, size), table = MODELS[model], folder.with_suffix(".csv")
+        gitool.write_csv(table, ["path", "label"], frames)
+        recipe = {"data": str(table), "model": {"name": name}, "train": {"mode": "probe", "image_size": size}}
+        gitool.train({**recipe, "split": {"test": 0.05}, "report": "none"}, out=folder, resume=True)
+    return gitool.load(folder)
 
 
 def eager(predictor: TrainedModel, column: int) -> Callable[[Array], Array]:
@@ -58,53 +89,26 @@ def stock_lime(predict: Callable[[Array], Array], frame: Array, calls: int = 100
     return np.array([weight for _, weight in sorted(found.local_exp[0])])[found.segments]
 
 
-def kernel_shap(game: Callable[[Array], Array], regions: int, calls: int) -> Array:
-    """The shap library's estimator, for gitool's regions. With enough calls it enumerates."""
-    np.random.seed(0)
-    explainer = shap.KernelExplainer(lambda shown: game(shown.astype(bool)), np.zeros((1, regions)))
-    return explainer.shap_values(np.ones(regions), nsamples=calls - 2, l1_reg=False, silent=True)
-
-
-def exactness(predictor: TrainedModel, path: Path) -> list[float]:
-    """On 12 regions, the errors of gitool and of the library in `CALLS` calls, relative to the exact values' length."""
-    frame = predictor.frame(path).image
-    found, labels = predictor.explain(frame, regions=12), Regions(frame).cut(12)
-    game = partial(Probe(predictor, frame, found.target).ask, labels)
-    exact, ours = kernel_shap(game, 12, 2**12), np.bincount(labels.ravel(), found.values.ravel())
-    return [float(np.linalg.norm(v - exact) / np.linalg.norm(exact)) for v in (ours, kernel_shap(game, 12, CALLS))]
-
-
-def frames_of(run: Path, split: str, count: int) -> list[Path]:
-    root = load_recipe(run / "recipe.yaml").data.build().root
-    paths = [root / row["path"] for row in read_csv(run / "split.csv") if row["split"] == split]
-    return [paths[i] for i in np.random.default_rng(0).permutation(len(paths))[:count]]
-
-
-def measure(predictor: TrainedModel, path: Path, warm_up: bool) -> dict[str, list[float]]:
-    """Each method's seconds, and then its insertion minus deletion under each fill."""
+def measure(predictor: TrainedModel, path: Path, target: str | None, timed: bool) -> dict[str, list[float]]:
+    """Each method's CPU seconds, and then its insertion minus deletion under each fill."""
     rgb = gitool.read_image(path)
     frame, mapping = predictor.frame(rgb)
-    target = predictor.predict([rgb]).predicted[0]
-    predict = eager(predictor, predictor.classes.index(target))
-    if warm_up:
-        stock_shap(predict, frame, 20), stock_lime(predict, frame, 20), predictor.explain(rgb, "lime", budget=16)
-    probe, unchanged = Probe(predictor, frame, target), Mapping.resize(frame.shape, frame.shape)
-    regions = round(CALLS / Shap.calls_per_region)
-    labels = Regions(frame).cut(regions)
+    target = target or predictor.predict([rgb]).predicted[0]
+    probe, column = Probe(predictor, frame, target), predictor.classes.index(target)
+    predict = eager(predictor, column) if timed else lambda frames: probe.score(frames.astype(np.uint8))[:, None]
     methods = {
-        "shap": lambda: predictor.explain(rgb, "shap", target).values,
+        "shap": lambda: mapping.warp(predictor.explain(rgb, "shap", target).values),
         "stock shap": lambda: stock_shap(predict, frame),
-        "stock kernel": lambda: spread(labels, kernel_shap(partial(probe.ask, labels), regions, CALLS)),
-        "lime": lambda: predictor.explain(rgb, "lime", target).values,
-        "stock lime": lambda: stock_lime(predict, frame),
     }
-    curves, found = [Curves(probe, unchanged, fill, STEPS) for fill in FILLS.values()], {}
+    if timed:
+        stock_shap(predict, frame, 8), predictor.quick  # compiling is left out of the times, on both sides
+        methods["lime"] = lambda: mapping.warp(predictor.explain(rgb, "lime", target).values)
+        methods["stock lime"] = lambda: stock_lime(predict, frame)
+    curves, found = [Curves(probe, Mapping.resize(frame.shape, frame.shape), fill) for fill in FILLS.values()], {}
     for name, method in methods.items():
-        start = perf_counter()
+        start = process_time()
         values = method()
-        found[name] = [perf_counter() - start]
-        framed = values if name.startswith("stock") else mapping.warp(values)
-        found[name] += [float(np.subtract(*curve.areas(framed))) for curve in curves]
+        found[name] = [process_time() - start, *(float(np.subtract(*curve.areas(values))) for curve in curves)]
     return found
 
 
@@ -112,43 +116,34 @@ def mean_of(values: Array) -> gitool.Estimate:
     return gitool.bootstrap(lambda weights: {0: gitool.weighted_mean(weights, values)}, np.arange(len(values)))[0]
 
 
-def report(title: str, rows: dict[str, list[list[float]]]) -> None:
-    print(f"{title}, {len(rows['shap'])} frames")
-    for name, rival in (("shap", "stock shap"), ("lime", "stock lime"), ("shap", "stock kernel")):
-        ours, stock = np.array(rows[name]), np.array(rows[rival])
-        mine, other = np.median(ours[:, 0]), np.median(stock[:, 0])
-        print(
-            f"  {name} against {rival}: median {mine:.2f} s against {other:.2f} s, {other / mine:.1f} times the speed"
-        )
+def report(title: str, rows: list[dict[str, list[float]]]) -> None:
+    timed = [row for row in rows if "lime" in row]
+    for name, among in (("shap", rows), ("lime", timed)):
+        ours, stock = (np.array([row[key] for row in among]) for key in (name, f"stock {name}"))
+        mine, other = (np.mean([row[key][0] for row in timed]) for key in (name, f"stock {name}"))
+        print(f"{title}, {name}, {len(among)} frames: {mine:.2f} s against {other:.2f} s, {other / mine:.1f} times")
         for column, fill in enumerate(FILLS, 1):
-            gaps = ours[:, column] - stock[:, column]
             means = f"{ours[:, column].mean():.3f} against {stock[:, column].mean():.3f}"
-            print(f"    {fill} fill: {means}, difference {mean_of(gaps)}", flush=True)
+            print(f"  {fill} fill: {means}, difference {mean_of(ours[:, column] - stock[:, column])}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("runs", nargs="+", type=Path)
-    parser.add_argument("--frames", type=int, default=20, help="for each run")
-    parser.add_argument("--split", default="test")
-    parser.add_argument("--exact", type=int, metavar="N", help="frames for each run, which must have no geometry")
-    arguments = parser.parse_args()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--frames", type=int, default=30, help="for each set and model")
+    parser.add_argument("--timed", type=int, default=3, help="of those")
+    asked = parser.parse_args()
     lime_image.tqdm = iter  # it has no other way to keep quiet
-    pooled = defaultdict(list)
-    for run in arguments.runs:
-        predictor, rows = gitool.load(run), defaultdict(list)
-        if arguments.exact:
-            errors = [exactness(predictor, path) for path in frames_of(run, arguments.split, arguments.exact)]
-            print("{}: mean error {:.3f} against the library's {:.3f}".format(run.name, *np.mean(errors, axis=0)))
-            continue
-        for index, path in enumerate(frames_of(run, arguments.split, arguments.frames)):
-            for name, row in measure(predictor, path, warm_up=index == 0).items():
-                rows[name].append(row)
-                pooled[name].append(row)
-                print(path.name, name, *(f"{value:.3f}" for value in row), sep="\t", file=sys.stderr)
-        report(run.name, rows)
-    if pooled:
-        report("All runs", pooled)
+    for model in MODELS:
+        rows = []
+        for name, (training, paths, target) in cases().items():
+            predictor = fit(asked.folder / f"{name}-{model}", training, model)
+            for index, path in enumerate(paths[: asked.frames]):
+                kept = asked.folder / "results" / f"{name}-{model}-{index}.json"
+                if not kept.exists():
+                    gitool.write_json(kept, measure(predictor, path, target, index < asked.timed))
+                rows.append(json.loads(kept.read_text()))
+        report(model, rows)
 
 
 if __name__ == "__main__":

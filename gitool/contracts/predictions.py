@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from io import BytesIO
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from gitool.contracts.arrays import Array, Deferred
 from gitool.contracts.training import Output
+from gitool.errors import InputError
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
     from torch import Tensor
 
@@ -111,6 +114,27 @@ class Explanation:
     signed: bool = True
     #: Facts about this map, as plain data, for its JSON file.
     details: dict[str, Any] = field(default_factory=dict)
+    #: False where `probability` holds another kind of score, such as a size.
+    is_probability: bool = True
+    #: What `figure` calls. `Predictor.explain` sets it, since it has the image and the model.
+    painter: Callable[[Explanation], Figure] | None = field(
+        default=None, repr=False, compare=False, metadata={"saved": False}
+    )
+
+    def figure(self) -> Figure:
+        """The picture that `gitool explain` writes. A map that has not been checked yet is checked first."""
+        if self.painter is None:
+            raise InputError("This explanation has no image to be drawn on. Get it from the model's explain method.")
+        return self.painter(self)
+
+    def _repr_png_(self) -> bytes | None:
+        if self.painter is None:
+            return None
+        self.figure().savefig(buffer := BytesIO(), format="png", dpi=110)
+        return buffer.getvalue()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"painter": None}  # a model cannot be pickled
 
 
 class Predictor(Protocol):

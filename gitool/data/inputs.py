@@ -90,13 +90,16 @@ class Inputs:
 
 
 def find_inputs(paths: Iterable[Path | str]) -> list[Source]:
-    """The sources of `survey_inputs`, for a caller that leaves it to the log to say what is passed over."""
-    inputs = survey_inputs(paths)
+    """The sources of `survey_inputs`, once the user has been told of the rest."""
+    return announce(survey_inputs(paths)).sources
+
+
+def announce(inputs: Inputs) -> Inputs:
     for line in inputs.passed_over:
         log.info("%s", line)
     for caution in inputs.cautions:
         log.warning("%s", caution)
-    return inputs.sources
+    return inputs
 
 
 def survey_inputs(paths: Iterable[Path | str]) -> Inputs:

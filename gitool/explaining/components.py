@@ -4,16 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Annotated, ClassVar, TypeAlias
 
 from pydantic import Field
 
 from gitool.contracts import Array, Explainer, Explanation, Predictor
 from gitool.hookspecs import hookimpl
 
+if TYPE_CHECKING:
+    from gitool.explaining.sampled import Estimator
+
 Explain: TypeAlias = Callable[[Predictor, Array, str, int], Explanation]
 
 Budget = Annotated[int, Field(ge=16, le=100_000, description="The most model calls to spend on one map.")]
+
+#: With fewer calls, the cells of `shap` are too many, and the check of a quicker model costs more than it saves.
+AMPLE = 128
 
 
 class _Sampled(Explainer):
@@ -22,30 +28,52 @@ class _Sampled(Explainer):
 
     budget: Budget
     regions: int | None = Field(
-        None, ge=2, le=256, description="How many regions to cut the frame into. By default, as many as `budget` bears."
+        None, ge=2, le=256, description="Cut the frame into this many regions that follow its colours."
+    )
+    retries: int | None = Field(
+        None,
+        ge=0,
+        le=5,
+        description="How often a map that fails its check is made again, each time with twice the calls. "
+        "By default once, and never if you set `budget`.",
+    )
+    quick: bool = Field(
+        True, description="Run partly hidden frames in 8 bits, and read class activation maps, where the model allows."
     )
 
-    def _bind(self, explain: Callable[..., Explanation]) -> Explain:
-        bearable = min(max(round(self.budget / self.calls_per_region), 8), 128)
-        return partial(explain, budget=self.budget, regions=self.regions or bearable)
+    def _region_count(self) -> int:
+        return self.regions or min(max(round(self.budget / self.calls_per_region), 8), 128)
+
+    def _bind(self, estimate: Estimator) -> Explain:
+        from gitool.explaining.sampled import explain
+
+        retries = self.retries
+        if retries is None:
+            retries = 0 if "budget" in self.model_fields_set else 1
+        is_exact = self.regions is not None and self.budget >= 2**self.regions
+        quick = self.quick and self.budget >= AMPLE and not is_exact
+        return partial(explain, estimate=estimate, budget=self.budget, retries=retries, quick=quick)
 
 
 class Shap(_Sampled):
-    """Signed Shapley values of regions, which add up to the prediction minus that for a wholly hidden frame.
+    """Signed Shapley values, which add up to the prediction minus that for a wholly hidden frame.
 
-    They are exact when `budget` reaches 2 to the power of `regions`.
+    They are of square cells, which are smaller where the evidence is. With `regions`, or a `budget` under 128, they
+    are of regions that follow the frame's colours, and are exact when `budget` reaches 2 to the power of `regions`.
     """
 
     use = "shap"
     citation = "Lundberg and Lee, A unified approach to interpreting model predictions, NeurIPS 2017."
     calls_per_region = 7
 
-    budget: Budget = 128
+    budget: Budget = 256
 
     def build(self) -> Explain:
-        from gitool.explaining.shapley import explain
+        from gitool.explaining import adaptive, shapley
 
-        return self._bind(explain)
+        if self.regions is None and self.budget >= AMPLE:
+            return self._bind(adaptive.estimate)
+        return self._bind(partial(shapley.estimate, regions=self._region_count()))
 
 
 class ShapPartition(Explainer):
@@ -75,9 +103,9 @@ class Lime(_Sampled):
     budget: Budget = 200
 
     def build(self) -> Explain:
-        from gitool.explaining.surrogate import explain
+        from gitool.explaining.surrogate import estimate
 
-        return self._bind(explain)
+        return self._bind(partial(estimate, regions=self._region_count()))
 
 
 class Occlusion(Explainer):

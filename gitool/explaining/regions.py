@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -16,12 +17,18 @@ from gitool.parallel import chunks
 
 #: The hue of what is hidden, as factors for red, green and blue. Models react to pure grey, which no tissue is.
 BEIGE = (1.15, 0.96, 0.8)
+#: The share of it that is the frame's usual colour, which is one for the whole frame.
+TRACE = 0.35
 #: Frames in each call of the predictor.
 BATCH = 32
 #: The rim's width, as a share of the frame's side.
 RIM = 0.03
 #: The side of the frame, in units of CIELAB colour: more gives rounder regions, and less follows colour more closely.
 SPREAD = 100
+#: The optional key of `Predictor.run` for (B, classes, h, w) class activation maps, whose means are the logits.
+CAM = "activation_maps"
+#: A quicker model's error, as a share of how much hiding moves the answer, must stay under this.
+TOLERANCE = 0.2
 
 
 class Regions:
@@ -98,13 +105,16 @@ def blurred(frame: Array) -> Array:
 
 
 def blank(frame: Array) -> Array:
-    """A frame with everything hidden: a dull beige, halfway between mid-grey and its broad brightness.
+    """A frame with everything hidden: a dull beige, with a trace of its broad brightness and of its usual colour.
 
-    A plain blur or a mean would keep the colour of blood, and black would keep the surround. The trace of brightness
-    keeps the edges of hidden regions faint, so that a model does not take them for something.
+    A plain blur or a mean would keep the colour of blood, and black would keep the surround. The traces keep the edges
+    of hidden regions faint, so that a model does not take them for something.
     """
-    brightness = blurred(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)) / 2 + 64
-    return (brightness[..., None] * BEIGE).astype(np.uint8)
+    brightness, pixels = blurred(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY))[..., None], frame[::4, ::4].reshape(-1, 3)
+    lit = pixels[pixels.max(axis=1) > 30]
+    usual = np.median(lit, axis=0) + 1 if len(lit) else np.ones(3)
+    tinted = (brightness * (usual / (usual @ (0.299, 0.587, 0.114)))).clip(max=255)
+    return (TRACE * tinted + (1 - TRACE) * (brightness / 2 + 64) * BEIGE).astype(np.uint8)
 
 
 def hide(frame: Array, shown: Array, fill: Array | None = None) -> Array:
@@ -125,19 +135,63 @@ class Probe:
         self.target = pin_target(predictor, untouched, target)
         self.probability = float(self.target.score(untouched)[0])
         self.calls = 1
+        self._run = predictor.run
+
+    @cached_property
+    def fill(self) -> Array:
+        """The frame with everything hidden."""
+        return blank(self.frame)
+
+    @cached_property
+    def baseline(self) -> float:
+        """The score with everything hidden."""
+        return float(self.score([self.fill])[0])
+
+    def link(self, scores: Array) -> Array:
+        """Probabilities as log-odds, which nearly add up even where the model is sure. Other scores stay the same."""
+        if not self.target.is_probability:
+            return scores
+        scores = np.clip(scores, 1e-6, 1 - 1e-6)
+        return np.log(scores / (1 - scores))
+
+    def speed_up(self) -> None:
+        """From now on ask the predictor's `quick` copy, if it has one that agrees with it on this frame.
+
+        That takes 11 calls. `probability` and `baseline` stay those of the predictor itself.
+        """
+        quick = getattr(self.predictor, "quick", None)
+        if quick is None:
+            return
+        rows, columns = np.indices(self.frame.shape[:2]) * 8 // len(self.frame)
+        halves = [rows < 4, rows >= 4, (rows + columns) % 2 == 0, (rows // 2 + columns // 2) % 2 == 1]
+        frames = [hide(self.frame, shown, self.fill) for shown in halves]
+        expected = self.link(np.r_[self.probability, self.baseline, self.score(frames)])
+        self._run = quick.run
+        errors = self.link(self.score([self.frame, self.fill, *frames])) - expected
+        # An offset matters less than noise, since it cancels between a coalition and its complement.
+        if not max(errors.std(), abs(errors.mean()) / 4) <= TOLERANCE * expected.std():
+            self._run = self.predictor.run
 
     def score(self, frames: Iterable[Array]) -> Array:
         """The target's score for each of any number of frames."""
-        scores = [np.empty(0)]
-        for batch in chunks(frames, BATCH):
-            scores.append(self.target.score(self.predictor.run(np.stack(batch))))
-            self.calls += len(batch)
-        return np.concatenate(scores)
+        return self._answers(frames)[0]
 
     def ask(self, labels: Array, shown: Array) -> Array:
         """The score for each row of the boolean (N, regions) `shown`, with the other regions hidden."""
-        fill = blank(self.frame)
-        return self.score(hide(self.frame, row.take(labels), fill) for row in shown)
+        return self.observe(labels, shown)[0]
+
+    def observe(self, labels: Array, shown: Array) -> tuple[Array, list[Array]]:
+        """As `ask`, and each row's class activation maps if the predictor gives any."""
+        return self._answers(hide(self.frame, np.take(row, labels), self.fill) for row in shown)
+
+    def _answers(self, frames: Iterable[Array]) -> tuple[Array, list[Array]]:
+        scores, maps = [np.empty(0)], list[Array]()
+        for batch in chunks(frames, BATCH):
+            outputs = self._run(np.stack(batch))
+            scores.append(self.target.score(outputs))
+            maps.extend(outputs.get(CAM, ()))
+            self.calls += len(batch)
+        return np.concatenate(scores), maps
 
     def explanation(self, values: Array, mapping: Mapping, signed: bool = True, **details: Any) -> Explanation:
         """Carry an (S, S) map back to the original image, keeping the sums of its positive and negative parts."""
@@ -149,4 +203,5 @@ class Probe:
                 carried += warped * (total / kept) if kept else total / carried.size
         if self.target.box is not None:
             details["box"] = mapping.inverse.boxes(self.target.box)[0].tolist()
-        return Explanation(carried, self.name, self.probability, signed, {"model_calls": self.calls, **details})
+        details = {"model_calls": self.calls, **details}
+        return Explanation(carried, self.name, self.probability, signed, details, self.target.is_probability)

@@ -1,8 +1,9 @@
-"""What SHAP and LIME share: which regions to show the model, how to read its answers, and what to expect."""
+"""What SHAP and LIME share: which regions to show the model, and what to expect."""
 
 from __future__ import annotations
 
 from math import comb
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,13 @@ from gitool.explaining.regions import cielab, region_means
 
 #: Regions this far apart, as a share of the frame's side or in CIELAB colour, are expected to differ in value.
 NEAR, SIMILAR = 0.2, 30
+
+
+class FrameMap(NamedTuple):
+    """An (S, S) map of a frame, and the facts about it."""
+
+    values: Array
+    details: dict[str, Any]
 
 
 def coalitions(players: int, pairs: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -37,12 +45,6 @@ def coalitions(players: int, pairs: int, rng: np.random.Generator) -> tuple[Arra
         rows += found.values()
         weights += [1 / (size * (players - size) * halves[size] * wanted) for _ in found]
     return np.array(rows), np.array(weights)
-
-
-def log_odds(scores: Array) -> Array:
-    """A confident model's probability barely moves as regions are hidden, but its log-odds do, and nearly add up."""
-    scores = np.clip(scores, 1e-6, 1 - 1e-6)
-    return np.log(scores / (1 - scores))
 
 
 def covariance(frame: Array, labels: Array) -> Array:

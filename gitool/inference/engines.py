@@ -13,6 +13,7 @@ import cv2
 from gitool.contracts import Array
 from gitool.errors import InputError
 from gitool.parallel import cores
+from gitool.progress import log
 
 if TYPE_CHECKING:
     from gitool.contracts.network import Network
@@ -50,10 +51,23 @@ class OnnxEngine:
                 raise
             raise InputError(f"{graph}: missing or damaged. Copy it again from where it was made.") from error
         self.names = [output.name for output in self._session.get_outputs()]
-        self.workers = cores()
+        self.graph, self.workers = graph, cores()
 
     def __call__(self, pictures: Array) -> dict[str, Array]:
         return dict(zip(self.names, self._session.run(None, {"frame": pictures}), strict=True))
+
+    def quick(self, pictures: Array) -> OnnxEngine:
+        """An engine for `quick_graph`, or this one if there is no such graph."""
+        from gitool.inference.quick_graph import quick_graph
+
+        try:
+            graph = quick_graph(self.graph.read_bytes() if isinstance(self.graph, Path) else self.graph, pictures)
+            engine = OnnxEngine(graph) if graph else self
+            engine(pictures[:1])
+        except Exception as error:  # an imported graph may hold anything, and the cache may be full
+            log.debug("Explaining with the run's own graph, as no quicker one could be made: %s", error)
+            return self
+        return engine
 
 
 class TorchEngine:

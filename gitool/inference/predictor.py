@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -24,7 +25,7 @@ from gitool.contracts import (
 from gitool.contracts.geometry import Framed
 from gitool.data.images import as_rgb
 from gitool.explaining.targets import choose_target
-from gitool.inference.engines import Engine
+from gitool.inference.engines import Engine, OnnxEngine, TorchEngine
 from gitool.inference.preprocess import Preprocess
 from gitool.parallel import chunks, threaded
 from gitool.progress import track
@@ -32,6 +33,7 @@ from gitool.recipe import validate
 from gitool.tasks.answers import join
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from torch import Tensor
 
     from gitool.contracts.network import Network
@@ -144,7 +146,51 @@ class TrainedModel:
     ) -> Explanation:
         explainer = method if isinstance(method, Explainer) else validate(Explainer, {"use": method, **options})
         picture = as_rgb(image)
-        return explainer.build()(self, picture, choose_target(self, picture, target), seed)
+        found = explainer.build()(self, picture, choose_target(self, picture, target), seed)
+
+        def paint(explanation: Explanation) -> Figure:
+            from gitool.explaining.evidence import assess
+            from gitool.explaining.pictures import explanation_figure
+
+            return explanation_figure(picture, {explainer.use: assess(self, picture, explanation, seed)})
+
+        return replace(found, painter=paint)
+
+    @cached_property
+    def quick(self) -> TrainedModel | None:
+        """This model for partly hidden frames: in 8 bits, or with class activation maps, or both. None if neither."""
+        engines = [member.engine for member in self.members if isinstance(member.engine, OnnxEngine)]
+        if len(engines) < len(self.members):
+            return None
+        from gitool.inference.quick_graph import calibration_frames
+
+        pictures = np.stack([self.preprocess.pixels(frame) for frame in calibration_frames(self.image_size)])
+        quicker = [engine.quick(pictures) for engine in engines]
+        if any(new is old for new, old in zip(quicker, engines, strict=True)):
+            return None
+        return self._with([replace(own, engine=engine) for own, engine in zip(self.members, quicker, strict=True)])
+
+    def randomised(self, seed: int = 0) -> TrainedModel:
+        """A copy that has forgotten what it learnt, for sanity checks: its last layers' weights are shuffled."""
+        from copy import deepcopy
+
+        import torch
+
+        generator = torch.Generator().manual_seed(seed)
+
+        def shuffled(member: Member) -> Member:
+            network = deepcopy(member.network())
+            tensors = list(network.parameters())
+            for weights in tensors[len(tensors) * 3 // 4 - 1 :]:
+                order = torch.randperm(weights.numel(), generator=generator)
+                weights.data = weights.data.flatten()[order].reshape(weights.shape)
+            engine = TorchEngine(lambda: network, [task.key for task in self.tasks])
+            return Member(engine, lambda: network, member.calibration)
+
+        return self._with([shuffled(member) for member in self.members])
+
+    def _with(self, members: Sequence[Member]) -> TrainedModel:
+        return TrainedModel(self.model, self.task, self.task_types, self.preprocess, members)
 
     def networks(self) -> Sequence[Network]:
         return [member.network() for member in self.members]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,8 +18,11 @@ AGREEMENT = 0.95
 DRIFT = 0.05
 
 
-def quantise(graph: Path, pictures: Iterable[Any]) -> bytes:
-    """The graph with 8-bit convolutions, whose ranges are those seen on uint8 (S, S, C) `pictures`."""
+def quantise(graph: Path, pictures: Iterable[Any], keep: Sequence[str] = ()) -> bytes:
+    """The graph with 8-bit convolutions, whose ranges are those seen on uint8 (S, S, C) `pictures`.
+
+    The nodes named in `keep` stay in full precision.
+    """
     from onnxruntime import quantization
 
     class Reader(quantization.CalibrationDataReader):
@@ -27,22 +31,38 @@ def quantise(graph: Path, pictures: Iterable[Any]) -> bytes:
         def get_next(self) -> Any:
             return next(self.feed, None)
 
-    logging.disable(logging.WARNING)  # it gives advice through the root logger
+    with _quiet_scratch() as scratch:
+        prepared, result = scratch / "prepared.onnx", scratch / "int8.onnx"
+        quantization.quant_pre_process(graph, prepared, skip_symbolic_shape=True)
+        quantization.quantize_static(
+            prepared,
+            result,
+            Reader(),
+            op_types_to_quantize=["Conv", "Add", "Relu", "Clip", "MaxPool", "GlobalAveragePool"],
+            nodes_to_exclude=list(keep),
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            extra_options={"CalibMovingAverage": True},
+        )
+        return result.read_bytes()
+
+
+def quantise_matrices(graph: Path) -> bytes:
+    """The graph with 8-bit matrix products, for a transformer. Their ranges are found anew in each call."""
+    from onnxruntime import quantization
+
+    with _quiet_scratch() as scratch:
+        quantization.quantize_dynamic(graph, scratch / "int8.onnx", op_types_to_quantize=["MatMul"], per_channel=True)
+        return (scratch / "int8.onnx").read_bytes()
+
+
+@contextmanager
+def _quiet_scratch() -> Iterator[Path]:
+    logging.disable(logging.WARNING)  # the quantiser gives advice through the root logger
     try:
         with TemporaryDirectory() as scratch:
-            prepared, result = Path(scratch, "prepared.onnx"), Path(scratch, "int8.onnx")
-            quantization.quant_pre_process(graph, prepared, skip_symbolic_shape=True)
-            quantization.quantize_static(
-                prepared,
-                result,
-                Reader(),
-                op_types_to_quantize=["Conv", "Add", "Relu", "Clip", "MaxPool", "GlobalAveragePool"],
-                per_channel=True,
-                activation_type=quantization.QuantType.QUInt8,
-                weight_type=quantization.QuantType.QInt8,
-                extra_options={"CalibMovingAverage": True},
-            )
-            return result.read_bytes()
+            yield Path(scratch)
     finally:
         logging.disable(logging.NOTSET)
 

@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from gitool.contracts import Array, Explainer, Explanation, Predictor
-from gitool.data.field_of_view import find_field_of_view
-from gitool.data.inputs import Source, find_inputs
+from gitool.contracts import Array, Explainer, Explanation
+from gitool.data.inputs import Source, announce, survey_inputs
 from gitool.errors import AbsentTargetError, InputError
-from gitool.explaining.faithfulness.measures import Curves, share_outside
+from gitool.explaining.evidence import assess
 from gitool.explaining.gallery import ExplanationGallery
-from gitool.explaining.pictures import explanation_figure
-from gitool.explaining.regions import Probe
+from gitool.explaining.pictures import PANEL, PANEL_PIXELS, check_colormap, explanation_figure
 from gitool.explaining.targets import name_target, top_targets
 from gitool.files import atomic, keep_out, output_folder, write_json
 from gitool.inference.loading import find_run, load
 from gitool.progress import log, track
 from gitool.report.page import DPI
+
+FORMATS = ("png", "pdf", "svg")
 
 
 @dataclass
@@ -34,6 +34,8 @@ class Explained:
     records: list[dict[str, Any]] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     gallery: Path | None = None
+    #: A line for each kind of file that was not read.
+    passed_over: list[str] = field(default_factory=list)
 
 
 def explain(
@@ -46,14 +48,18 @@ def explain(
     top: int = 1,
     seed: int = 0,
     every: float = 1.0,
+    format: str = "png",
+    dpi: int = DPI,
+    colormap: str | None = None,
 ) -> Explained:
     """Explain `target`, or each frame's `top` predictions. Of a video, one frame is taken `every` so many seconds."""
-    sources = find_inputs(inputs)
+    style, found = _Style(format.lower().lstrip("."), dpi, colormap), announce(survey_inputs(inputs))
+    sources = found.sources
     _refuse_data(out, inputs)
-    done = Explained(find_run(run))
+    done = Explained(find_run(run), passed_over=list(found.passed_over))
     predictor = load(done.run)
     target = None if target is None else name_target(predictor, target)
-    explainers, gallery = {method.use: method.build() for method in methods}, ExplanationGallery()
+    explainers, gallery = {method.use: method.build() for method in methods}, ExplanationGallery(colormap)
     names, seen = _Names(out, sources, list(explainers)), 0
     for source, facts, rgb in _frames(sources, every, done.failures):
         label = source.name + (f", frame {facts['frame']}" if source.is_video else "")
@@ -61,15 +67,16 @@ def explain(
             stem = names.claim(source, facts.get("frame"))
             for rank, name in enumerate([target] if target else top_targets(predictor, rgb, top), 1):
                 maps = {method: explainer(predictor, rgb, name, seed) for method, explainer in explainers.items()}
-                scores = _faithfulness(predictor, rgb, name, maps, seed)
+                maps = {method: assess(predictor, rgb, own, seed) for method, own in maps.items()}
                 ending = f".top{rank}" if rank > 1 else ""
                 for method in methods:
                     record = {**facts, "run": done.run, "method": method.use, "options": method.spec(), "seed": seed}
-                    record["faithfulness"] = scores[method.use]
-                    done.records.append(_write(out, f"{stem}.{method.use}{ending}", rgb, maps[method.use], record))
+                    done.records.append(
+                        _write(out, f"{stem}.{method.use}{ending}", rgb, maps[method.use], record, style)
+                    )
                 if len(maps) > 1:
-                    _draw(out / f"{stem}.side-by-side{ending}.png", rgb, maps)
-                gallery.add(label, rgb, maps, {method: _note(score) for method, score in scores.items()})
+                    style.draw(out / f"{stem}.side-by-side{ending}.{style.format}", rgb, maps)
+                gallery.add(label, rgb, maps)
             seen += 1
         except AbsentTargetError as error:
             done.failures.append(f"{label}: {error}")
@@ -130,34 +137,33 @@ class _Names:
         return name.casefold() not in self._taken and all(own in file.read_bytes() for file in records if file.exists())
 
 
-def _faithfulness(
-    predictor: Predictor, rgb: Array, target: str, maps: Mapping[str, Explanation], seed: int
-) -> dict[str, dict[str, float]]:
-    frame, mapping = predictor.frame(rgb)
-    curves, view = Curves(Probe(predictor, frame, target), mapping, seed=seed), find_field_of_view(rgb)
-    chance = float(np.mean(curves.areas(None)))  # on average, a random map's two areas are the same
-    return {
-        method: dict(zip(("insertion", "deletion"), curves.areas(explanation.values), strict=True))
-        | {"random": chance, "outside_field_of_view": share_outside(explanation.values, view)}
-        for method, explanation in maps.items()
-    }
+@dataclass(frozen=True)
+class _Style:
+    format: str
+    dpi: int
+    colormap: str | None
+
+    def __post_init__(self) -> None:
+        if self.format not in FORMATS:
+            raise InputError(f"Pictures cannot be written as '{self.format}'. Choose from {', '.join(FORMATS)}.")
+        if not 30 <= self.dpi <= 1200:
+            raise InputError(f"A resolution of {self.dpi} dpi is out of range. Choose from 30 to 1200.")
+        check_colormap(self.colormap)
+
+    def draw(self, path: Path, rgb: Array, maps: Mapping[str, Explanation]) -> None:
+        figure = explanation_figure(rgb, maps, self.colormap, max(PANEL_PIXELS, round(PANEL * self.dpi)))
+        with atomic(path) as file:
+            figure.savefig(file, dpi=self.dpi, format=self.format)
 
 
-def _note(score: Mapping[str, float]) -> str:
-    return ", ".join(f"{key} {score[key]:.2f}" for key in ("insertion", "deletion", "random"))
-
-
-def _draw(path: Path, rgb: Array, maps: Mapping[str, Explanation]) -> None:
-    with atomic(path) as file:
-        explanation_figure(rgb, maps).savefig(file, dpi=DPI)
-
-
-def _write(out: Path, name: str, rgb: Array, explanation: Explanation, facts: dict[str, Any]) -> dict[str, Any]:
-    files = {suffix: out / f"{name}.{suffix}" for suffix in ("png", "npy", "json")}
+def _write(
+    out: Path, name: str, rgb: Array, explanation: Explanation, facts: dict[str, Any], style: _Style
+) -> dict[str, Any]:
+    files = {suffix: out / f"{name}.{suffix}" for suffix in (style.format, "npy", "json")}
     about = {"target": explanation.target, "probability": explanation.probability, "signed": explanation.signed}
     record = {**explanation.details, **facts, **about, "files": files}
     output_folder(out)
-    _draw(files["png"], rgb, {facts["method"]: explanation})
+    style.draw(files[style.format], rgb, {facts["method"]: explanation})
     with atomic(files["npy"]) as file:
         np.save(file, explanation.values)
     write_json(files["json"], record)

@@ -1,14 +1,16 @@
 import json
-from dataclasses import replace
+import pickle
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
+from matplotlib.text import Text
 
 import gitool
 from gitool import Explanation, read_image, write_image
-from gitool.explaining.pictures import explanation_figure, overlay
+from gitool.explaining.evidence import assess, strongest
+from gitool.explaining.pictures import UNRELIABLE, explanation_figure, heat_map, outlined
 
 
 @pytest.fixture
@@ -54,7 +56,7 @@ def test_a_folder_keeps_going_past_a_bad_file_and_shared_stems(explain, scene):
     assert written("*.npy") == ["a_x.shap.npy", "b_X.shap.npy", "b_x-2.shap.npy"]
     page = Path("explanations/gallery.html").read_text()
     assert "bad.png" in page and "&lt;b&gt;" in page and "<b>" not in page
-    assert written("*.png", "explanations/figures") == ["mean-map-1.png", "mean-map-2.png"]
+    assert written("*.png", "explanations/figures") == ["mean-map-1.png"]  # the other class has one frame
 
     explain("frame.png", "--out", "alone")
     assert np.array_equal(np.load("alone/frame.shap.npy"), np.load("explanations/b_x-2.shap.npy"))
@@ -84,6 +86,9 @@ def test_a_video_is_explained_once_a_second(explain, scene):
         (["--target", "bleeding", "--top", 2], "only one"),
         (["--set", "region=5"], "Did you mean 'regions'"),
         (["--budget", 3], "16"),
+        (["--format", "gif"], "png, pdf, svg"),
+        (["--dpi", 99999], "1200"),
+        (["--colormap", "viridi"], "Did you mean 'viridis'"),
         (["--out", "."], "inside your data"),
         (["--out", "frame.png"], "is a file"),
         (["."], "inside your data"),
@@ -96,19 +101,59 @@ def test_bad_usage_is_refused_before_anything_is_written(explain, arguments, mes
     assert written("*", ".") == ["frame.png"]
 
 
-def test_the_overlay_is_orange_for_and_blue_against(scene):
-    found = Explanation(scene.patch - 0.5 * scene.surround, "bleeding", 0.9)
-    warmth = np.subtract(*np.moveaxis(overlay(scene.rgb, found).astype(int)[..., ::2], 2, 0))
-    assert np.array_equal(np.sign(warmth), np.sign(found.values))
-    figure = explanation_figure(scene.rgb, {"shap": found, "empty": replace(found, values=0 * found.values)})
-    assert figure.axes[1].get_title() == "shap\nbleeding, p = 0.900"
+def words(figure):
+    return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split())
 
 
-def test_a_colour_bar_gives_shares_per_hundredth_and_a_mask_as_it_is():
-    rgb, values = np.zeros((20, 50, 3), np.uint8), np.full((20, 50), 0.5)
-    maps = {"shap": Explanation(values, "a", 1), "mask": Explanation(values, "a", 1, signed=False)}
-    bars = [panel.child_axes[0] for panel in explanation_figure(rgb, maps).axes[1:]]
-    assert [bar.get_xticklabels()[-1].get_text() for bar in bars] == ["5\nfor", "0.5\nfor"]
+def test_the_heat_map_is_light_for_and_dark_against_and_never_red(scene):
+    found = Explanation(scene.patch - 1.0 * scene.surround, "bleeding", 0.9)
+    picture = heat_map(scene.rgb, found).astype(int)
+    assert (picture[..., 2] >= picture[..., 0]).all()
+    lightness = picture @ [0.3, 0.59, 0.11]
+    assert lightness[50, 185] > lightness[100, 150] + 30 > lightness[75, 20] + 60
+
+
+def test_the_outline_leaves_the_tissue_as_it_is(scene):
+    found = Explanation(scene.patch.astype(float), "bleeding", 0.9)
+    areas = strongest(found.values, *scene.patch.shape)
+    assert (areas & scene.patch).sum() / (areas | scene.patch).sum() > 0.75
+    changed = (outlined(scene.rgb, found, 260) != scene.rgb).any(axis=2)
+    assert 0 < changed.mean() < 0.03 and not changed[42:58, 177:193].any()
+
+
+def test_the_sentence_gives_the_probability_with_and_without_the_outlined_areas(handmade, is_red, scene):
+    predictor = handmade(lambda frames: np.where(is_red(frames).mean(axis=(1, 2)) > 0.008, 0.87, 0.21))
+    found = assess(predictor, scene.rgb, Explanation(scene.patch.astype(float), "bleeding", 0.87))
+    shown = words(explanation_figure(scene.rgb, {"shap": found}))
+    assert "These areas raise the probability of bleeding from 0.21 to 0.87." in shown
+    assert UNRELIABLE not in shown and "e-0" not in shown
+
+    wrong = assess(
+        predictor, scene.rgb, Explanation(-1.0 * scene.patch + np.roll(scene.patch, 50, 0), "bleeding", 0.87)
+    )
+    assert "barely matter" in wrong.details["sentence"]
+    assert UNRELIABLE in words(explanation_figure(scene.rgb, {"shap": wrong}))
+
+
+@pytest.mark.parametrize(("kind", "start"), [("pdf", b"%PDF"), ("SVG", b"<?xml")])
+def test_pictures_come_as_pdf_and_svg(explain, kind, start):
+    assert explain("frame.png", "--format", kind, "--colormap", "RdBu_r").exit_code == 0
+    assert Path(f"explanations/frame.shap.{kind.lower()}").read_bytes().startswith(start)
+
+
+def test_the_resolution_scales_the_picture(explain):
+    heights = []
+    for dpi in (50, 100):
+        explain("frame.png", "--dpi", dpi)
+        heights.append(len(read_image("explanations/frame.shap.png")))
+    assert heights[1] == pytest.approx(2 * heights[0], abs=1)
+
+
+def test_an_explanation_draws_itself_in_a_notebook(tiny_run, scene):
+    found = gitool.load(tiny_run.path).explain(scene.rgb, budget=32)
+    assert found._repr_png_().startswith(b"\x89PNG")
+    assert found.target in words(found.figure())
+    assert np.array_equal(pickle.loads(pickle.dumps(found)).values, found.values)
 
 
 def test_a_trained_run_is_explained_as_in_python(gitool_cli, tiny_run, scene):

@@ -60,7 +60,9 @@ def test_a_model_that_reads_only_the_rim_is_caught(method, handmade, scene):
     rim = cv2.dilate(scene.surround.view(np.uint8), np.ones((7, 7))).view(bool) & ~scene.surround
     scene.rgb[rim] = (60, 60, 200)
     predictor = handmade(lambda frames: 10 * (frames[..., 2] > frames[..., 0] + 40.0).mean(axis=(1, 2)))
-    assert rim[top(method().build()(predictor, scene.rgb, "bleeding", 0).values)]
+    values = method().build()(predictor, scene.rgb, "bleeding", 0).values
+    assert rim[values >= 0.999 * values.max()].any()
+    assert values[rim].mean() > 3 * np.abs(values[~rim]).mean()
 
 
 def exact_shapley(predictor, frame, labels):
@@ -132,9 +134,10 @@ def test_hiding_removes_colour_and_the_surround(handmade, scene):
     labels, shown = Regions(frame).cut(12), np.arange(12) % 2 == 0
     Probe(predictor, frame, "bleeding").ask(labels, shown[None])
     assert np.array_equal(seen[-1][0], np.where(shown[labels, None], frame, blank(frame)))
-    assert blank(frame).min() > 50
-    red, green = (np.full((8, 8, 3), colour, np.uint8) for colour in ((255, 0, 0), (0, 130, 0)))  # equally bright
-    assert np.array_equal(blank(red), blank(green))
+    assert blank(frame).min() > 30
+    red, green = frame.copy(), frame.copy()
+    red[20:30, 40:50], green[20:30, 40:50] = (255, 0, 0), (0, 130, 0)  # equally bright
+    assert np.abs(blank(red).astype(int) - blank(green)).max() <= 3
 
 
 def test_regions_nest_and_keep_the_surround_apart(reads_red, scene):
@@ -164,3 +167,44 @@ def test_region_explainers_do_not_import_torch():
         "sys.exit('torch' in sys.modules or 'shap' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("corner", [(0, 0), (13, 37), (29, 50), (51, 22)])
+@pytest.mark.parametrize("reading", ["colour", "texture"])
+def test_shap_resolves_a_patch_of_two_percent(corner, reading, handmade):
+    rgb = np.random.default_rng(0).integers(90, 220, (64, 64, 3), np.uint8)
+    patch = np.s_[corner[0] : corner[0] + 9, corner[1] : corner[1] + 9]
+    rgb[(*patch, 1)] //= 4
+
+    def model(frames):
+        seen = frames[(slice(None), *patch)].astype(float)
+        signal = (
+            (seen[..., 0] - seen[..., 1]).mean(axis=(1, 2)) / 20
+            if reading == "colour"
+            else seen[..., 2].std(axis=(1, 2)) / 6
+        )
+        return 1 / (1 + np.exp(3 - signal))
+
+    positive = Shap().build()(handmade(model), rgb, "bleeding", 0).values.clip(min=0)
+    assert positive[patch].sum() > 0.7 * positive.sum()
+
+
+def test_the_cells_of_shap_approach_the_exact_values_of_a_game_with_pairs(handmade, scene):
+    """In a game of single and paired terms, a cell's Shapley value is its own term and half of each pair's."""
+    frame, rng = cv2.resize(scene.rgb, (64, 64)), np.random.default_rng(0)
+    single, paired = rng.normal(0, 0.004, 64), np.triu(rng.normal(0, 0.0005, (64, 64)), 1)
+
+    def game(frames):
+        shown = (frames == frame).all(axis=3).reshape(-1, 8, 8, 8, 8).mean(axis=(2, 4)).reshape(-1, 64)
+        return 0.5 + shown @ single + ((shown @ paired) * shown).sum(axis=1)
+
+    values = Shap(budget=960).build()(handmade(game), frame, "bleeding", 0).values
+    exact = single + (paired + paired.T).sum(axis=1) / 2
+    assert np.corrcoef(values.reshape(8, 8, 8, 8).sum(axis=(1, 3)).ravel(), exact)[0, 1] > 0.97
+
+
+def test_a_map_that_fails_its_check_gets_more_calls_up_to_the_cap(handmade, reads_red, scene):
+    good = Shap().build()(reads_red(), scene.rgb, "bleeding", 0).details
+    assert good["reliable"] and good["attempts"] == 1 and good["model_calls"] <= 256 + 29
+    bad = Shap().build()(handmade(lambda frames: np.full(len(frames), 0.7)), scene.rgb, "bleeding", 0).details
+    assert not bad["reliable"] and bad["attempts"] == 2 and 700 < bad["model_calls"] <= 3 * 256 + 43

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import gitool
 from gitool import Evidence, Mapping, Predictions, Sample, Section, write_image, write_report
 from gitool.explaining.faithfulness import Faithfulness
 from gitool.explaining.faithfulness.measures import Curves, pointing, share, share_outside
@@ -77,3 +80,20 @@ def test_frames_that_cannot_be_explained_are_counted(evaluate, handmade):
     found = evaluate(handmade(lambda frames: {"boxes": np.zeros((len(frames), 1, 5))}, outputs=["boxes"]))
     assert found.metrics == {"faithfulness": {"frames": 0}}
     assert "Frames not scored: 3. The model proposes no box:1" in found.blocks[0].text
+
+
+def test_the_sanity_check_passes_shap_and_fails_a_map_that_ignores_the_model(tiny_run, tmp_path, scene):
+    class Edges(gitool.Explainer):
+        use = "edges"
+
+        def build(self):
+            return lambda predictor, rgb, target, seed: gitool.Explanation(
+                np.abs(np.gradient(rgb[..., 0] / 1)[0]), target, 1
+            )
+
+    predictor, root = gitool.load(tiny_run.path), Path(tiny_run.info.data["root"])
+    samples = [Sample(root / row["path"], row["label"]) for row in tiny_run.rows("split.csv")[:4]]
+    evidence = Evidence(samples, Predictions(), np.arange(4), [predictor] * 4)
+    scores = Faithfulness(methods=[{"use": "shap", "budget": 64}, Edges()]).build()(evidence).metrics["faithfulness"]
+    assert scores["edges"]["randomised_similarity"].value == pytest.approx(1)
+    assert scores["shap"]["randomised_similarity"].value < 0.6

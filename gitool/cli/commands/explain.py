@@ -39,6 +39,11 @@ def explain(
     every: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="The time between a video's explained frames; 0 for all.")
     ] = 1.0,
+    format: Annotated[str, typer.Option(metavar="KIND", help="The pictures' format: png, pdf or svg.")] = "png",
+    dpi: Annotated[int, typer.Option(metavar="N", help="The pictures' resolution.")] = 150,
+    colormap: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A colour map of matplotlib's, such as viridis or RdBu_r.")
+    ] = None,
     run: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, the newest under ./runs.")] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")] = Path("explanations"),
 ) -> Result:
@@ -48,13 +53,31 @@ def explain(
     if target is not None and top > 1:
         raise InputError("--target names one thing to explain, and --top several. Give only one of them.")
     methods = _methods(method or ["shap"], [*(options or ()), *[f"budget={budget}"] * (budget is not None)])
-    done = explain_frames(inputs, methods, run=run, out=out, target=target, top=top, seed=seed, every=every)
+    done = explain_frames(
+        inputs,
+        methods,
+        run=run,
+        out=out,
+        target=target,
+        top=top,
+        seed=seed,
+        every=every,
+        format=format,
+        dpi=dpi,
+        colormap=colormap,
+    )
     blocks = _summary(done.records, out) if done.records else []
     if done.gallery:
         blocks.append(f"Gallery: {done.gallery}")
     if done.failures:
         blocks.append(Caution(f"Not explained: {len(done.failures)}, for the reasons above."))
-    document = {"run": done.run, "explanations": done.records, "gallery": done.gallery, "failures": done.failures}
+    document = {
+        "run": done.run,
+        "explanations": done.records,
+        "gallery": done.gallery,
+        "failures": done.failures,
+        "passed_over": done.passed_over,
+    }
     return Result(document, blocks, ExitCode.BAD_INPUT if done.failures else ExitCode.DONE)
 
 
@@ -76,8 +99,12 @@ def _summary(records: Sequence[dict[str, Any]], out: Path) -> list[Block]:
     blocks: list[Block] = [Table(header, [_row(record) for record in records[:LISTED]])]
     if len(records) > LISTED:
         blocks.append(f"... and {len(records) - LISTED} more.")
-    key = "A faithful map has insertion above a random map's, and deletion below it."
-    return [*blocks, key, f"Wrote .png, .npy and .json files to {out}"]
+    if len(records) == 1:
+        blocks.append(records[0]["sentence"])
+    blocks.append("A faithful map has insertion above a random map's, and deletion below it.")
+    if unreliable := sum(not record["reliable"] for record in records):
+        blocks.append(Caution(f"Maps that fail that check, and are marked as unreliable: {unreliable}."))
+    return [*blocks, f"Wrote {', '.join(f'.{suffix}' for suffix in records[0]['files'])} files to {out}"]
 
 
 def _row(record: dict[str, Any]) -> list[Any]:
@@ -85,7 +112,7 @@ def _row(record: dict[str, Any]) -> list[Any]:
     areas = [f"{scores[key]:.2f}" for key in ("insertion", "deletion", "random")]
     outside = scores["outside_field_of_view"]
     share = f"{outside:.0%}" if outside >= 0 else "no map"
-    return [record["files"]["png"].name, record["target"], record["probability"], *areas, share]
+    return [next(iter(record["files"].values())).name, record["target"], record["probability"], *areas, share]
 
 
 def gitool_commands(app: typer.Typer) -> None:

@@ -15,7 +15,9 @@ from gitool.hookspecs import hookimpl
 
 class Faithfulness(Evaluator):
     """Scores explanations of held-out frames: insertion and deletion against a random map, agreement with true masks,
-    and attribution outside the field of view. It costs a few hundred model calls for each frame and method.
+    attribution outside the field of view, and whether maps change when the model's weights are randomised.
+
+    It costs a few hundred model calls for each frame and method.
     """
 
     use = "faithfulness"
@@ -29,6 +31,10 @@ class Faithfulness(Evaluator):
     )
     frames: int = Field(default=20, ge=1, description="How many frames to explain, drawn evenly from the classes.")
     steps: int = Field(default=8, ge=2, le=256, description="The steps of each insertion and deletion curve.")
+    sanity: bool = Field(
+        True,
+        description="Explain each frame again with randomised weights (Adebayo et al., 2018). It doubles the cost.",
+    )
 
     @classmethod
     def example(cls, folder: Path) -> dict[str, Any]:
@@ -37,7 +43,7 @@ class Faithfulness(Evaluator):
     def build(self) -> Callable[[Evidence], Evaluation]:
         from gitool.explaining.faithfulness.evaluator import evaluate
 
-        return partial(evaluate, methods=self.methods, frames=self.frames, steps=self.steps)
+        return partial(evaluate, methods=self.methods, frames=self.frames, steps=self.steps, sanity=self.sanity)
 
 
 @hookimpl

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -25,8 +26,8 @@ from gitool.contracts import (
 from gitool.data.field_of_view import find_field_of_view
 from gitool.data.images import read_image
 from gitool.data.true_masks import evidence_for, mask_layers
-from gitool.errors import InputError
-from gitool.explaining.faithfulness.measures import FILLS, Curves, area, pointing, share, share_outside
+from gitool.errors import AbsentTargetError, InputError
+from gitool.explaining.faithfulness.measures import FILLS, Curves, area, pointing, share, share_outside, similarity
 from gitool.explaining.regions import Probe
 from gitool.explaining.targets import choose_target
 from gitool.progress import log, track
@@ -44,23 +45,30 @@ _ROWS = {
     "pointing_game": "Top of the map is in the true mask",
     "inside_mask": "Positive attribution in the true mask",
     "outside_field_of_view": "Attribution outside the field of view",
+    "randomised_similarity": "Rank correlation with the map of a model with random weights (near 0 is better)",
 }
 
 #: By method, then by measure: a number, or a curve.
 Measures = dict[str, dict[str, Any]]
 
 
-def evaluate(evidence: Evidence, *, methods: Sequence[Explainer], frames: int, steps: int) -> Evaluation:
+def evaluate(
+    evidence: Evidence, *, methods: Sequence[Explainer], frames: int, steps: int, sanity: bool = True
+) -> Evaluation:
     explainers: dict[str, Explainer] = {}
     for method in methods:
         names = (method.use if n == 1 else f"{method.use}-{n}" for n in count(1))
         explainers[next(name for name in names if name not in (*explainers, RANDOM))] = method
     measured: dict[int, Measures] = {}
     failures: Counter[str] = Counter()
+    randomised: dict[int, Predictor | None] = {}
     for index in track(_choose(evidence.samples, frames, evidence.seed), "Scoring explanations"):
         sample, predictor = evidence.samples[index], evidence.predictors[index]
+        if id(predictor) not in randomised:
+            randomised[id(predictor)] = _randomised(predictor, evidence.seed) if sanity else None
         try:
-            measured[index] = _measure(predictor, sample, explainers, steps, evidence.seed, index)
+            twin = randomised[id(predictor)]
+            measured[index] = _measure(predictor, twin, sample, explainers, steps, evidence.seed, index)
         except InputError as error:  # it must not cost a trained model its report
             failures[str(error)] += 1
     cautions = [Caution(f"Frames not scored: {number}. {reason}") for reason, number in failures.items()]
@@ -70,7 +78,7 @@ def evaluate(evidence: Evidence, *, methods: Sequence[Explainer], frames: int, s
         return Evaluation({"faithfulness": {"frames": 0}}, cautions)
 
     rows, groups = list(measured.values()), evidence.groups[list(measured)]
-    scores = {name: _estimates([row[name] for row in rows], groups, evidence.seed) for name in rows[0]}
+    scores = {name: _estimates([row[name] for row in rows], groups, evidence.seed) for name in (*explainers, RANDOM)}
     with_masks = sum("inside_mask" in row[RANDOM] for row in rows)
     caption = (
         f"Explanations of the predictions for {len(rows)} frames, with 95% intervals. "
@@ -79,6 +87,13 @@ def evaluate(evidence: Evidence, *, methods: Sequence[Explainer], frames: int, s
     table = [[title, *(scores[name][key] for name in scores)] for key, title in _ROWS.items()]
     metrics = {"faithfulness": {"frames": len(rows), "frames_with_masks": with_masks, **scores}}
     return Evaluation(metrics, lambda: [*cautions, Table(["Measure", *scores], table, caption), _chart(rows)])
+
+
+def _randomised(predictor: Predictor, seed: int) -> Predictor | None:
+    """None for a model whose weights are out of reach, such as an imported ONNX graph."""
+    with suppress(InputError):
+        return predictor.randomised(seed) if hasattr(predictor, "randomised") else None
+    return None
 
 
 def _choose(samples: Sequence[Sample], frames: int, seed: int) -> list[int]:
@@ -92,15 +107,26 @@ def _choose(samples: Sequence[Sample], frames: int, seed: int) -> list[int]:
 
 
 def _measure(
-    predictor: Predictor, sample: Sample, explainers: Mapping[str, Explainer], steps: int, seed: int, index: int
+    predictor: Predictor,
+    randomised: Predictor | None,
+    sample: Sample,
+    explainers: Mapping[str, Explainer],
+    steps: int,
+    seed: int,
+    index: int,
 ) -> Measures:
     rgb = read_image(sample.path)
     target = choose_target(predictor, rgb, None)
     frame, mapping = predictor.frame(rgb)
     probe = Probe(predictor, frame, target)
     maps = {name: explainer.build()(predictor, rgb, target, seed).values for name, explainer in explainers.items()}
-    maps[RANDOM] = np.ones(rgb.shape[:2])  # what a random map's shares come to on average
     found: Measures = defaultdict(dict)
+    if randomised:
+        with suppress(AbsentTargetError):  # a detector with random weights may propose no box
+            for name, explainer in explainers.items():
+                unlearnt = explainer.build()(randomised, rgb, target, seed).values
+                found[name]["randomised_similarity"] = similarity(maps[name], unlearnt)
+    maps[RANDOM] = np.ones(rgb.shape[:2])  # what a random map's shares come to on average
     for fill in FILLS:
         curves = Curves(probe, mapping, FILLS[fill], steps, seed + index)
         for name, values in maps.items():
@@ -124,7 +150,7 @@ def _measure(
 def _estimates(rows: Sequence[Mapping[str, Any]], groups: Array, seed: int) -> dict[str, Estimate]:
     columns = {key: np.array([row.get(key, np.nan) for row in rows]) for key in _ROWS}
     described = {
-        key: Metric(bounds=(-1, 1) if key.startswith("gain") else (0, 1), support=np.isfinite(values))
+        key: Metric(bounds=(-1, 1) if key.startswith(("gain", "randomised")) else (0, 1), support=np.isfinite(values))
         for key, values in columns.items()
     }
 

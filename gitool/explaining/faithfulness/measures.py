@@ -76,3 +76,13 @@ def pointing(values: Array, mask: Array) -> float:
     """The pointing game: the chance that a pixel with the top value is in the mask. A region's pixels all tie."""
     top = values.max()
     return float(mask[values >= top - 1e-4 * abs(top)].mean())
+
+
+def similarity(first: Array, second: Array) -> float:
+    """Spearman's rank correlation of two maps, on a coarse grid. It is 0 if either is flat."""
+    from scipy.stats import spearmanr
+
+    cells = [
+        _levels(cv2.resize(own.astype(np.float32), (32, 32), interpolation=cv2.INTER_AREA)) for own in (first, second)
+    ]
+    return float(spearmanr(*cells, axis=None).statistic) if all(np.ptp(own) > 0 for own in cells) else 0.0

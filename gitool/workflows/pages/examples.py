@@ -13,6 +13,7 @@ EXPLAINED = 3
 
 
 def explanation_section(evidence: Evidence, task: TaskHandler, explainers: Sequence[Explainer]) -> Section:
+    from gitool.explaining.evidence import assess
     from gitool.explaining.pictures import explanation_figure
 
     blocks: list[Block] = []
@@ -21,6 +22,7 @@ def explanation_section(evidence: Evidence, task: TaskHandler, explainers: Seque
         image, truth = read_image(sample.path), task.truth_text(sample)
         try:
             maps = {method.use: predictor.explain(image, method, seed=evidence.seed) for method in explainers}
+            maps = {name: assess(predictor, image, own, evidence.seed) for name, own in maps.items()}
         except GitoolError as error:
             blocks.append(Caution(f"{sample.path.name} is not explained: {error}"))
             continue

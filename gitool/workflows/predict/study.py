@@ -17,6 +17,7 @@ from gitool.data.inputs import Source
 from gitool.data.names import counted
 from gitool.data.study import Finding, Moment, Timeline
 from gitool.errors import GitoolError
+from gitool.explaining.evidence import assess
 from gitool.files import write_csv
 from gitool.inference.ensemble import RunEnsemble
 from gitool.progress import track
@@ -199,7 +200,8 @@ class Study:
         predictors = self.ensemble.predictors
         able = next((own for own in predictors if own.tasks[0].name_target(finding.name)), None)
         with suppress(GitoolError):  # a finding must be shown even if it cannot be explained
-            return (able or predictors[-1]).explain(rgb, target=finding.name if able else None)
+            predictor = able or predictors[-1]
+            return assess(predictor, rgb, predictor.explain(rgb, target=finding.name if able else None))
         return None
 
 
