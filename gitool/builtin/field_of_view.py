@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
@@ -19,17 +19,21 @@ class FieldOfView(Geometry):
     """Crops to the endoscope's picture, drops borders and burned-in margins, and gives every frame a round outline."""
 
     use = "field-of-view"
+    formerly: ClassVar[dict[str, Any]] = {"warp": False}
 
     same_outline: bool = Field(
         True,
-        description="Cut every picture to the same disc, so that its outline cannot give the device away. "
-        "With false, each keeps its own outline, and so its corners.",
+        description="Make every picture the same disc, so that its outline cannot give the device away. "
+        "With false, each keeps its own outline.",
+    )
+    warp: bool = Field(
+        True, description="Bend the corners into that disc. With false they are cut off, tissue and all."
     )
 
     def build(self) -> Callable[[Array], Framed]:
         from gitool.data.field_of_view import field_of_view
 
-        return partial(field_of_view, same_outline=self.same_outline)
+        return partial(field_of_view, same_outline=self.same_outline, warp=self.warp)
 
 
 @hookimpl

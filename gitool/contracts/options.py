@@ -79,6 +79,9 @@ class Options(BaseModel):
         protected_namespaces=(),
     )
 
+    #: For each option whose default changed behaviour when it was added: the value that runs from before it mean.
+    formerly: ClassVar[dict[str, Any]] = {}
+
     @model_validator(mode="wrap")
     @classmethod
     def _validate(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Self:
@@ -128,6 +131,16 @@ class Options(BaseModel):
         """Every option as plain data, as a recipe would give it. `path` says how paths are written."""
         fields = type(self).model_fields
         return {field.alias or name: _plain(getattr(self, name), path) for name, field in fields.items()}
+
+
+def as_saved(value: T) -> T:
+    """Options that were read from a run. It spelt out every option that it knew, so the rest are as `formerly`."""
+    if isinstance(value, tuple) and any(isinstance(item, Options) for item in value):
+        return tuple(map(as_saved, value))  # type: ignore[return-value]
+    if not isinstance(value, Options):
+        return value
+    changes = {name: as_saved(getattr(value, name)) for name in value.model_fields_set}
+    return value.model_copy(update={**value.formerly, **changes})
 
 
 def _plain(value: Any, path: Callable[[Path], str]) -> Any:

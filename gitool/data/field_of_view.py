@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from gitool.contracts import Array
+from gitool.contracts.bend import DIRECTIONS, Bend
 from gitool.contracts.geometry import Framed, Mapping
 
 #: Frames are searched at no more than this many pixels a side.
@@ -16,6 +18,8 @@ SEARCH_SIZE = 256
 LIGHTEST_SURROUND, ABOVE_SURROUND = 40, 6
 #: The share of the radius that the common outline gives up, because the rim of a picture is soft.
 RIM = 0.02
+#: The same where the outline is warped, and so followed all the way round.
+WARPED_RIM = 0.008
 
 
 def find_field_of_view(rgb: Array) -> Array:
@@ -120,16 +124,37 @@ def crop(rgb: Array, outline: Array, height: int, width: int, scale: float = 1) 
     return Framed(image, Mapping.crop(rgb.shape, (x0, y0, x1, y1), (height, width)))
 
 
-def field_of_view(rgb: Array, same_outline: bool = True) -> Framed:
+def field_of_view(rgb: Array, same_outline: bool = True, warp: bool = True) -> Framed:
     """The endoscope's picture on black, in a square as large as the frame's shorter side."""
     outline, side = find_outline(rgb), min(rgb.shape[:2])
-    if same_outline:
+    if same_outline and warp:
+        image, mapping = _rounded(rgb, outline, side)
+        inside = _disc(side)
+    elif same_outline:
         image, mapping = crop(rgb, outline, side, side, _inscribed(outline) * (1 - RIM))
         inside = _disc(side)
     else:
         image, mapping = crop(rgb, outline, side, side)
         inside = fill(in_own_box(outline), side, side)
     return Framed(cv2.copyTo(image, inside.view(np.uint8), np.zeros_like(image)), mapping)
+
+
+def _rounded(rgb: Array, outline: Array, side: int) -> Framed:
+    """All that is inside an outline, warped to fill the disc of a square."""
+    size = np.array(rgb.shape[1::-1])
+    box = Mapping.crop(rgb.shape, (*outline.min(axis=0) * size, *outline.max(axis=0) * size), (side, side))
+    to_unit = np.array([[2 / side, 0, -1], [0, 2 / side, -1], [0, 0, 1]]) @ box.matrix
+    mapping = replace(box, bend=Bend(to_unit, _radii(2 * in_own_box(outline) - 1) * (1 - WARPED_RIM)))
+    return Framed(cv2.remap(rgb, mapping.origins(), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), mapping)  # type: ignore[call-overload]
+
+
+def _radii(corners: Array) -> Array:
+    """How far a convex outline is from the origin in each direction. Shadows are bridged, as in `_inscribed`."""
+    angles = np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS
+    normals = (np.roll(corners, -1, axis=0) - corners) @ [[0, -1], [1, 0]]
+    offsets = np.sum(normals * corners, axis=1)
+    closeness = np.c_[np.cos(angles), np.sin(angles)] @ (normals[offsets != 0] / offsets[offsets != 0, None]).T
+    return 1 / closeness.max(axis=1).clip(0.5**0.5, 1 / 0.9)
 
 
 def in_own_box(outline: Array) -> Array:

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from gitool.contracts import FixedTransform, Model, Task, TaskContext, TaskType
-from gitool.contracts.options import Text
+from gitool.contracts.options import Text, as_saved
 from gitool.errors import InputError
 from gitool.inference.engines import OnnxEngine, TorchEngine
 from gitool.inference.flags import Flagger
@@ -56,7 +56,7 @@ def predictor_for(run: Run, model: Model, device: str = "cpu") -> TrainedModel:
         if name.startswith("assets/"):
             run.file(name)
     specs = _relative_to(info.preprocessing.transforms, run.path.absolute())
-    transforms = [validate(FixedTransform, spec, source) for spec in specs]
+    transforms = [as_saved(validate(FixedTransform, spec, source)) for spec in specs]
     preprocess = Preprocess([*transforms, *model.transforms()], info.preprocessing.image_size)
     task, task_types = info.task(), tasks_of(run)
     keys = [task_type.build(TaskContext(task, model)).key for task_type in task_types]
@@ -94,7 +94,7 @@ def require_plugins(run: Run, plugins: Mapping[str, str]) -> None:
 def model_of(run: Run, overrides: Sequence[str] = ()) -> Model:
     require_plugins(run, run.info.requires)
     saved = _relative_to(run.info.model, run.path.absolute())
-    trained = validate(Model, saved, str(run.path / "run.json"))
+    trained = as_saved(validate(Model, saved, str(run.path / "run.json")))
     changes = parse_overrides(overrides)
     if not changes:
         return trained
@@ -105,7 +105,7 @@ def model_of(run: Run, overrides: Sequence[str] = ()) -> Model:
     ):
         free = ", ".join(f"model.{name}" for name in sorted(trained.after_training)) or "none of this model's options"
         raise InputError(f"Cannot apply {' '.join(overrides)} to a trained model. What can still change: {free}.")
-    return validate(Model, merge(saved, changes["model"]), "model")
+    return as_saved(validate(Model, merge(saved, changes["model"]), "model"))
 
 
 def _relative_to(spec: Any, folder: Path) -> Any:

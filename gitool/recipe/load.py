@@ -12,6 +12,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from gitool.contracts import Dataset, Listing
+from gitool.contracts.options import as_saved
 from gitool.errors import InputError, listed
 from gitool.files import write_text
 from gitool.recipe.layers import merge
@@ -88,11 +89,17 @@ class Draft:
         return self._as_saved(validate(Recipe, self.raw(change), str(self.path)), change)
 
     def _as_saved(self, recipe: Recipe, change: dict[str, Any] | None = None) -> Recipe:
-        """A run's own recipe.yaml reads its data as the run did, unless it is given other data."""
-        is_saved = self.path.name == "recipe.yaml" and (self.path.parent / "run.json").is_file()
-        if is_saved and self.raw(change).get("data") == self.written.get("data"):
-            return recipe.of_run(self.path.absolute().parent)
-        return recipe
+        """A run's own recipe.yaml means what it did then, and reads its data as the run did, unless given others."""
+        if self.path.name != "recipe.yaml" or not (self.path.parent / "run.json").is_file():
+            return recipe
+        raw = self.raw(change)
+        changed = {key for key in raw if raw[key] != self.written.get(key)}
+        kept: list[str] = [key for key in ("transforms", "augment") if key in raw and key not in changed]
+        saved_model = self.written.get("model")
+        if isinstance(saved_model, dict) and recipe.model and recipe.model.spec()["use"] == saved_model.get("use"):
+            kept.append("model")
+        recipe = recipe.model_copy(update={key: as_saved(getattr(recipe, key)) for key in kept})
+        return recipe if "data" in changed else recipe.of_run(self.path.absolute().parent)
 
     def check(self, variants: bool = True) -> Recipe:
         """Validate the recipe, and once that is sound, every variant and every value of its grid."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import astuple
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from gitool import __version__
 from gitool.cache import GB, cached_file
 from gitool.contracts import Array, Frame, Sample, TaskHandler
+from gitool.contracts.bend import DIRECTIONS, Bend
 from gitool.contracts.geometry import Mapping
 from gitool.files import digest_or_name
 from gitool.inference.preprocess import Preprocess
@@ -20,6 +22,14 @@ from gitool.registry import registry
 
 #: The least recently used files go once the cache is larger than this.
 CACHE_BYTES = 10 * GB
+#: A frame's mapping. The radii of one with no bend are 0.
+_MAPPING = [
+    ("matrix", "f8", (3, 3)),
+    ("source", "i8", 2),
+    ("to_unit", "f8", (3, 3)),
+    ("radii", "f8", DIRECTIONS),
+    ("reversed", "?"),
+]
 
 
 class FrameStore:
@@ -33,14 +43,17 @@ class FrameStore:
         owners = [registry().owner(type(move)) for move in preprocess.geometry]
         versions = [__version__, *(owner and owner.version for owner in owners)]
         self._key = [digests, size, [move.spec(digest_or_name) for move in preprocess.geometry], versions]
-        layout = np.dtype([("image", "u1", (size, size, 3)), ("matrix", "f8", (3, 3)), ("source", "i8", 2)])
-        self._rows = self._rows_of(None, layout, self._decode, "Decoding")
+        layout = np.dtype([("image", "u1", (size, size, 3)), *_MAPPING])
+        self._rows = self._rows_of("frames", layout, self._decode, "Decoding")
         self.images = self._rows["image"]
         self._annotators = [task.load(self) for task in tasks]
 
     def mapping(self, index: int) -> Mapping:
         row = self._rows[index]
-        return Mapping(np.array(row["matrix"]), tuple(row["source"].tolist()), (self._size, self._size))
+        bend = (
+            Bend(np.array(row["to_unit"]), np.array(row["radii"]), bool(row["reversed"])) if row["radii"][0] else None
+        )
+        return Mapping(np.array(row["matrix"]), tuple(row["source"].tolist()), (self._size, self._size), bend)
 
     def frame(self, index: int) -> Frame:
         """Its image is the cache's own, and cannot be written to."""
@@ -55,7 +68,7 @@ class FrameStore:
 
     def _decode(self, index: int) -> tuple[Any, ...]:
         image, mapping = self.preprocess.frame(self.samples[index].path)
-        return image, mapping.matrix, mapping.source
+        return image, mapping.matrix, mapping.source, *(astuple(mapping.bend) if mapping.bend else (0, 0, False))
 
     def _rows_of(self, key: Any, layout: np.dtype[Any], make: Callable[[int], Iterable[Any]], doing: str) -> Array:
         count = len(self.samples)
