@@ -31,6 +31,7 @@ class Flip(_Builtin):
 
     horizontal: float = Field(0.5, ge=0, le=1, description="The chance of swapping left and right.")
     vertical: float = Field(0.5, ge=0, le=1, description="The chance of swapping top and bottom.")
+    diagonal: float = Field(0, ge=0, le=1, description="The chance of swapping rows and columns. Boxes stay exact.")
 
 
 class Rotate(_Builtin):
@@ -50,6 +51,46 @@ class Zoom(_Builtin):
     scale: float = Field(0.2, ge=0, lt=1, description="Sizes range from 1 - scale to 1 + scale.")
     shift: float = Field(0.05, ge=0, le=0.5, description="The largest shift, as a share of the side.")
     chance: float = Field(0.5, ge=0, le=1, description="The chance that a frame is zoomed.")
+
+
+class Crop(_Builtin):
+    """Enlarges a random window to the whole frame. Some windows avoid every mask, and so are normal frames from the
+    same endoscope: they teach a segmenter to mark nothing. A frame that loses its finding loses its label too.
+    """
+
+    use = "crop"
+    module = "compose"
+
+    smallest: float = Field(0.45, gt=0, le=1, description="The smallest window, as a share of the side.")
+    chance: float = Field(0.5, ge=0, le=1, description="The chance that a frame is cropped.")
+    empty: float = Field(0.25, ge=0, le=1, description="The chance that a window avoids every mask, where it can.")
+
+
+class Paste(_Builtin):
+    """Pastes another frame's finding, smaller and in this frame's tissue colour, with its mask and boxes.
+
+    Every endoscope then has findings, and small ones are common. It does nothing unless the model learns from masks.
+    """
+
+    use = "paste"
+    module = "compose"
+    citation = "Ghiasi et al., Simple copy-paste is a strong data augmentation method, CVPR 2021."
+
+    chance: float = Field(0.25, ge=0, le=1, description="The chance that a frame is pasted on.")
+    smallest: float = Field(0.3, gt=0, le=1, description="The least scale of what is pasted.")
+    decoys: float = Field(
+        0.3, ge=0, le=1, description="The share that are healthy tissue, so that a seam means nothing."
+    )
+
+
+class Mosaic(_Builtin):
+    """Joins the corners of four frames at a random point, with their masks and boxes. Such a frame has no label."""
+
+    use = "mosaic"
+    module = "compose"
+    citation = "Bochkovskiy, Wang and Liao, YOLOv4, arXiv:2004.10934."
+
+    chance: float = Field(0.3, ge=0, le=1, description="The chance that a frame becomes a mosaic.")
 
 
 class Colour(_Builtin):
@@ -96,8 +137,12 @@ class Transplant(_Builtin):
     module = "transfer"
 
     chance: float = Field(0.2, ge=0, le=1, description="The chance that a frame with an empty mask is stained.")
+    smallest: float = Field(1, gt=0, le=1, description="Half of the stains are shrunk, to as little as this scale.")
+    faintest: float = Field(
+        0.6, gt=0, le=1, description="The least strength of a stain. At 1, it has the donor's tint."
+    )
 
 
 @hookimpl
 def gitool_transforms() -> list[type[Transform]]:
-    return [Flip, Rotate, Zoom, Colour, Device, Lookalikes, Transplant]
+    return [Flip, Rotate, Zoom, Crop, Paste, Mosaic, Colour, Device, Lookalikes, Transplant]

@@ -13,23 +13,26 @@ from torch.nn import functional
 from gitool.contracts import Array, Batch
 
 
-def flip(batch: Batch, rng: Generator, horizontal: float, vertical: float) -> Batch:
+def flip(batch: Batch, rng: Generator, horizontal: float, vertical: float, diagonal: float) -> Batch:
     signs = np.where(rng.random((len(batch.images), 2)) < [horizontal, vertical], -1.0, 1.0)
-    return _move(batch, signs[:, :, None] * np.eye(2, 3))
+    matrices = signs[:, :, None] * np.eye(2, 3)
+    if diagonal:
+        matrices = np.where(rng.random((len(signs), 1, 1)) < diagonal, matrices[:, ::-1], matrices)
+    return move(batch, matrices)
 
 
 def rotate(batch: Batch, rng: Generator, degrees: float, chance: float) -> Batch:
     count = len(batch.images)
     angles = np.radians(rng.uniform(-degrees, degrees, count)) * (rng.random(count) < chance)
     cos, sin, zero = np.cos(angles), np.sin(angles), np.zeros(count)
-    return _move(batch, np.stack([cos, -sin, zero, sin, cos, zero], axis=1).reshape(count, 2, 3))
+    return move(batch, np.stack([cos, -sin, zero, sin, cos, zero], axis=1).reshape(count, 2, 3))
 
 
 def zoom(batch: Batch, rng: Generator, scale: float, shift: float, chance: float) -> Batch:
     count = len(batch.images)
     change = rng.uniform(-scale, scale, (count, 1, 1)) * np.eye(2, 3)
     change[:, :, 2] = rng.uniform(-2 * shift, 2 * shift, (count, 2))
-    return _move(batch, np.eye(2, 3) + change * (rng.random((count, 1, 1)) < chance))
+    return move(batch, np.eye(2, 3) + change * (rng.random((count, 1, 1)) < chance))
 
 
 def colour(batch: Batch, rng: Generator, brightness: float, contrast: float, saturation: float, cast: float) -> Batch:
@@ -44,11 +47,22 @@ def colour(batch: Batch, rng: Generator, brightness: float, contrast: float, sat
     return replace(batch, images=toned.view(pixels.shape).permute(0, 3, 1, 2))
 
 
+def scaled(scales: Array, origins: Array, places: Array) -> Array:
+    """Matrices for `move` that scale by (B,) factors, and take (B, 2) points to (B, 2) places."""
+    return np.concatenate([scales[:, None, None] * np.eye(2), (places - scales[:, None] * origins)[..., None]], axis=2)
+
+
+def pick(batch: Batch, indices: Array) -> Batch:
+    """Some of a batch's frames, with their truth."""
+    tensors = {name: value[indices] for name, value in vars(batch).items() if isinstance(value, Tensor)}
+    return replace(batch, **tensors, boxes=batch.boxes and [batch.boxes[index] for index in indices])  # type: ignore[arg-type]
+
+
 def _tensor(values: Array, like: Tensor) -> Tensor:
     return torch.as_tensor(values, dtype=like.dtype, device=like.device)
 
 
-def _move(batch: Batch, matrices: Array) -> Batch:
+def move(batch: Batch, matrices: Array) -> Batch:
     """Move each frame, with its mask and boxes, by a (2, 3) matrix in coordinates that run from -1 to 1."""
     moved = np.flatnonzero((matrices != np.eye(2, 3)).any(axis=(1, 2)))
     if not len(moved):
