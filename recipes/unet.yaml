@@ -1,5 +1,4 @@
-# Polyp segmentation on Kvasir-SEG.
+# Polyp segmentation on Kvasir-SEG alone, with the defaults. For a model to use on video, see polyps.yaml.
 requires: [gitool-datasets]
 data: {use: kvasir-seg, path: ../data/Kvasir-SEG}
 model: unet
-train: {image_size: 168, epochs: 10}

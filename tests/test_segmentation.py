@@ -8,7 +8,7 @@ from gitool import Batch, Evidence, InputError, Predictions, Sample, Task
 from gitool.builtin.unet import Unet
 from gitool.files import read_csv
 from gitool.nn.unet import mask_loss
-from gitool.tasks.segmentation import Segmentation
+from gitool.tasks.segmentation import Segmentation, SegmentationTask
 
 
 def evaluate(folder, truth, found):
@@ -49,10 +49,34 @@ def test_empty_frames_are_scored_apart(tmp_path, masks):
     result = evaluate(tmp_path, [*truth, *[empty] * 4], [*found, empty, empty, empty, speck])
     assert result.metrics["false_mask_rate"].value == 0.25
     assert result.columns["dice"][4:] == [None] * 4
-    assert [len(block.pictures) for block in result.blocks()[1:]] == [4, 1]
+    assert [len(block.pictures) for block in result.blocks()[2:]] == [4, 1]
     assert result.metrics["dice"].value == pytest.approx(evaluate(tmp_path, truth, found).metrics["dice"].value)
     alone = evaluate(tmp_path, [empty] * 2, [empty, speck]).metrics
     assert alone["dice"].value is None and alone["pooled_dice"].value is None
+
+
+def test_dice_is_given_by_the_size_of_the_true_mask(tmp_path):
+    rows = np.indices((100, 10))[0]
+    truth, found = ([rows < height for height in own] for own in ((1, 1, 5, 40), (0, 3, 5, 10)))
+    sizes = evaluate(tmp_path, truth, found).metrics["by_mask_size"]
+    scores = [(own["frames"], own["dice"].value, own["found"].value) for own in sizes.values()]
+    assert list(sizes) == ["small", "medium", "large"] and scores == [(2, 0.25, 0.5), (1, 1, 1), (1, 0.4, 1)]
+
+
+def test_the_cut_of_masks_can_move_after_training():
+    logits, task = np.log([[[[0.1, 0.3, 0.7]]]]) - np.log([0.9, 0.7, 0.3]), Task((), 3, masks=True)
+    for cut, marked in ((0.5, [0, 0, 1]), (0.2, [0, 1, 1])):
+        handler = SegmentationTask().build(gitool.TaskContext(task, Unet(mask_threshold=cut)))
+        assert (handler.activate(logits, {})["masks"].ravel() > 0.5).tolist() == marked
+
+
+def test_vit_patches_outlines_a_planted_finding_only_where_it_calls_one(tmp_path):
+    model = {"use": "vit-patches", "backbone": "test_vit", "pretrained": False, "blocks": 1}
+    recipe = {"data": {"use": "phantom", "frames": 120, "size": 96}, "model": model, "report": "none"}
+    run = gitool.train({**recipe, "train": {"image_size": 96, "epochs": 12}}, out=tmp_path / "run")
+    assert run.info.engine == "onnx" and run.metrics["test"]["balanced_accuracy"]["value"] > 0.85
+    rows = run.predictions
+    assert (rows.predicted_pixels[rows.predicted != "normal"] > 0).all() and rows.dice.mean() > 0.4
 
 
 def test_an_unknown_mask_teaches_nothing():

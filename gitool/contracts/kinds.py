@@ -88,7 +88,7 @@ class Model(Component):
     """Builds a network, which owns its loss and its input normalisation."""
 
     kind = "models"
-    #: Options that only `suppress` reads, which `eval` and `predict` may therefore change.
+    #: Options that only `suppress` and `mask_cut` read, which `eval` and `predict` may therefore change.
     after_training: ClassVar[frozenset[str]] = frozenset()
     #: False for a model that only `gitool import` makes.
     trainable: ClassVar[bool] = True
@@ -128,6 +128,10 @@ class Model(Component):
 
     def build(self, task: Task) -> Network:
         raise NotImplementedError
+
+    def mask_cut(self) -> float:
+        """For a segmenter: the probability from which a pixel is marked."""
+        return 0.5
 
     def suppress(self, candidates: Array) -> Boxes:
         """For a detector, without torch: one frame's (A, 4 + K) corners and scores -> its boxes."""

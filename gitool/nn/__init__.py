@@ -2,10 +2,11 @@
 
 from gitool.contracts.network import Network, class_loss
 from gitool.nn.backbones import timm_backbone
+from gitool.nn.checkpoints import read_checkpoint_facts
 from gitool.nn.ensemble import Ensemble
 from gitool.nn.normalise import Normalise
 from gitool.nn.timm_weights import adapt_channels
-from gitool.nn.unet import Decoder, Detail, Encoder, MaskHead, mask_loss
+from gitool.nn.unet import Decoder, Detail, Encoder, Gate, MaskHead, mask_loss
 from gitool.nn.weights import Weights, find_weights
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Detail",
     "Encoder",
     "Ensemble",
+    "Gate",
     "MaskHead",
     "Network",
     "Normalise",
@@ -21,5 +23,6 @@ __all__ = [
     "class_loss",
     "find_weights",
     "mask_loss",
+    "read_checkpoint_facts",
     "timm_backbone",
 ]

@@ -53,6 +53,16 @@ def read_checkpoint(file: Path) -> dict[str, Tensor]:
     return tensors
 
 
+def read_checkpoint_facts(file: Path) -> Any:
+    """All that a PyTorch file holds, such as class names beside the weights, or None if it is no such file.
+
+    Each object in it becomes an inert dictionary with that object's attributes. No code in the file is run.
+    """
+    with suppress(Exception):
+        return _unpickle(file)
+    return None
+
+
 def _is_safetensors(file: Path) -> bool:
     with file.open("rb") as stream:
         return stream.read(9)[8:] == b"{"

@@ -17,6 +17,9 @@ from gitool.nn.backbones import timm_backbone
 
 #: The decoder climbs through this many of the encoder's levels: to a quarter of the frame's side, for most.
 LEVELS = 4
+_PLAIN_TRANSFORMERS = ("vit_tiny_", "vit_small_", "vit_base_", "vit_large_", "deit")
+#: The weight of a gate's loss, beside 1 for the masks'.
+GATE_WEIGHT = 0.3
 
 
 class Encoder(nn.Module):
@@ -35,13 +38,16 @@ class Encoder(nn.Module):
         **start: Any,
     ) -> None:
         super().__init__()
+        any_size: dict[str, Any] = {"dynamic_img_size": True} if name.startswith(_PLAIN_TRANSFORMERS) else {}
         self.normalise, self.backbone = timm_backbone(
-            name, task, pretrained, weights, freeze, features_only=True, **start
+            name, task, pretrained, weights, freeze, features_only=True, **any_size, **start
         )
         self.channels: list[int] = self.backbone.feature_info.channels()[-LEVELS:]
         strides = set(self.backbone.feature_info.reduction())
-        if len(strides) == 1 and task.image_size % (patch := strides.pop()):
+        if len(strides) == 1 and task.image_size % (patch := min(strides)):
             raise InputError(f"{name} cuts frames into {patch} px patches. Set train.image_size to a multiple of that.")
+        #: For a plain transformer, its patches' side: it takes frames of any multiple of that.
+        self.patch: int | None = min(strides) if any_size else None
         #: Passes the last map on unchanged, for Grad-CAM to watch.
         self.last = nn.Identity()
         self.pretrained = pretrained or weights is not None
@@ -97,6 +103,34 @@ class MaskHead(nn.Module):
 
     def forward(self, decoded: Tensor) -> Tensor:
         return _resize(self.logits(decoded).float(), self.side)
+
+
+class Gate(nn.Module):
+    """A logit for each mask class: whether the frame shows it at all. A mask's logits should not be let past it.
+
+    Every frame has a most suspicious spot, so a decoder alone marks something in many normal ones.
+    """
+
+    #: It reads this many features at their strongest, and the mask's logits at their peak over squares of these shares.
+    WIDTH, SQUARES = 32, (1 / 32, 1 / 8)
+
+    def __init__(self, channels: int, classes: int = 1) -> None:
+        super().__init__()
+        self.features, self.logits = _block(channels, self.WIDTH, 1), nn.Linear(self.WIDTH, classes)
+        self.peaks = nn.Parameter(torch.full((len(self.SQUARES),), 0.3))
+
+    def forward(self, last_map: Tensor, masks: Tensor) -> Tensor:
+        sides = [max(round(share * masks.shape[-1]), 1) for share in self.SQUARES]
+        peaks = [functional.avg_pool2d(masks, side, max(side // 2, 1)).amax((2, 3)) for side in sides]
+        return self.logits(self.features(last_map).amax((2, 3))).float() + (torch.stack(peaks, 2) * self.peaks).sum(2)
+
+    @staticmethod
+    def loss(presence: Tensor, batch: Batch) -> Tensor:
+        """Cross-entropy, over the frames whose masks are known."""
+        assert batch.masks is not None and batch.has_mask is not None
+        truth = (batch.masks.amax((2, 3)) > 0.5).float()
+        errors = functional.binary_cross_entropy_with_logits(presence, truth, reduction="none").mean(1)
+        return GATE_WEIGHT * (errors * batch.has_mask).sum() / batch.has_mask.sum().clamp(min=1)
 
 
 def _block(incoming: int, outgoing: int, kernel: int) -> nn.Module:

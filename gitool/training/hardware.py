@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
 import os
+import platform
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import timedelta
@@ -25,6 +27,14 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def _reuse_freed_memory() -> None:
+    """glibc hands large blocks back after every step, and a tenth or more of the time goes on getting them again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_mapped_blocks, mallopt = -1, -4, ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**30)
+        mallopt(most_mapped_blocks, 0)
+
+
 def _leave() -> None:
     """A group's threads can abort a process if they outlive the interpreter, and torchrun then kills the others."""
     if dist.is_initialized():
@@ -42,6 +52,8 @@ class Hardware:
         self.rank, self.size = rank(), int(os.environ.get("WORLD_SIZE", 1))
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
+        elif self.device.type == "cpu":
+            _reuse_freed_memory()
         if self.size > 1 and not dist.is_initialized():
             # The others wait while the main process scores a fold, which can be long.
             dist.init_process_group("nccl" if self.device.type == "cuda" else "gloo", timeout=timedelta(hours=12))

@@ -246,7 +246,9 @@ class Combined(Dataset):
         """Each set with a name, so that a saved recipe keeps its sources when its folders move."""
         if not sets:
             raise ValueError("the list is empty. Give one or more sets.")
-        uses = Counter(name.casefold() for member in sets for name in {member.name, *member.usual_names()})
+        uses = Counter(
+            key for member in sets for key in {name.casefold() for name in (member.name, *member.usual_names())}
+        )
 
         def name_of(number: int, member: Member) -> str:
             distinct = (name for name in member.usual_names() if name and uses[name.casefold()] == 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -22,9 +22,23 @@ class Unet(PretrainedModel):
     use = "unet"
     citation = "Ronneberger O, Fischer P, Brox T. U-Net. MICCAI 2015. doi:10.1007/978-3-319-24574-4_28"
 
+    after_training = frozenset({"mask_threshold"})
+    formerly: ClassVar[dict[str, Any]] = {"gate": False, "train_scale": 1.0}
+
     encoder: str = Field("vit_small_patch14_dinov2.lvd142m", description="Any timm model, or an hf-hub: name.")
     encoder_lr: float = Field(0.05, gt=0, le=1, description="A pretrained encoder's share of the learning rate.")
     width: int = Field(32, ge=4, le=256, description="Channels in the decoder's last step.")
+    train_scale: float = Field(
+        0.7,
+        gt=0.3,
+        le=1,
+        description="With a plain transformer, most training steps see frames at this share of their side, which is "
+        "about twice as quick.",
+    )
+    gate: bool = Field(True, description="Judge first whether the frame holds a finding at all, and mark none if not.")
+    mask_threshold: float = Field(
+        0.5, gt=0, lt=1, description="The probability from which a pixel is marked. It can be changed after training."
+    )
     predict: Literal["auto", "masks", "classes", "both"] = Field(
         "auto", description="`auto` predicts masks if the data has them, and classes if it has two or more."
     )
@@ -50,10 +64,14 @@ class Unet(PretrainedModel):
         return frozenset({"classes", "masks"} if choice == "both" else {choice})
 
     def training(self) -> dict[str, Any]:
-        return {"lr": 2e-3, "batch_size": 8, "epochs": 20, "patience": 0, "averaging": 0.98}
+        size = 252 if "patch14" in self.encoder else 224
+        return {"lr": 2e-3, "batch_size": 8, "epochs": 16, "image_size": size, "patience": 0, "averaging": 0.98}
 
     def augmentations(self) -> Sequence[Any]:
-        return ("flip", "rotate", "zoom", "colour")
+        return ("crop", "flip", "rotate", "zoom", "colour")
+
+    def mask_cut(self) -> float:
+        return self.mask_threshold
 
     def build(self, task: Task) -> Network:
         from gitool.builtin.unet.network import UnetNetwork

@@ -28,6 +28,8 @@ _MEANINGS = {
     "pooled_iou": "all pixels of all frames at once, so large findings count most",
     "false_mask_rate": "the share of empty frames in which any pixel is marked",
 }
+#: The least share of its frame that a true mask of each size covers.
+_SIZES = {"small": 0, "medium": 0.02, "large": 0.1}
 _PER_CLASS = ("dice", "iou", "hd95", "false_mask_rate")
 
 
@@ -82,6 +84,7 @@ def segmentation(evidence: Evidence) -> Evaluation:
         name: {"frames": int(counts.filled.sum()), **{key: own[key] for key in _PER_CLASS}}
         for name, (counts, own) in by_name.items()
     }
+    by_size = _by_size(overall, evidence)
     supports = {f"the masks of '{name}'": counts.filled for name, (counts, _) in by_name.items()}
     cautions = too_few_groups(evidence.groups, {**supports, "the empty frames": overall.empty})
     if overall.empty.any():
@@ -97,6 +100,12 @@ def segmentation(evidence: Evidence) -> Evaluation:
             header = ["Class", "Frames", *map(metric_name, _PER_CLASS)]
             caption = "Each class alone. The table above takes all classes together, but for its first row."
             tables.append(Table(header, [(name, *own.values()) for name, own in per_class.items()], caption))
+        caption = "By the true mask's size: small is under 2% of the frame, and large is 10% or more."
+        tables.append(
+            Table(
+                ["Size", "Frames", "Dice", "Found"], [(size, *own.values()) for size, own in by_size.items()], caption
+            )
+        )
         false_share = np.where(overall.filled | (overall.found == 0), np.nan, overall.found / overall.pixels.clip(1))
         show = partial(_show, evidence, overall.frames["dice"])
         return [
@@ -107,6 +116,7 @@ def segmentation(evidence: Evidence) -> Evaluation:
 
     facts = {
         "per_mask_class": per_class,
+        "by_mask_size": by_size,
         "filled_masks": int(overall.filled.sum()),
         "empty_masks": int(overall.empty.sum()),
     }
@@ -118,6 +128,28 @@ def segmentation(evidence: Evidence) -> Evaluation:
     columns["hd95"] = _cells(overall.frames["hd95"])
     columns |= {f"dice_{name}": _cells(own.frames["dice"]) for name, own in zip(names, classes, strict=False)}
     return Evaluation({**scores, **facts}, blocks, headline, columns, cautions)
+
+
+def _by_size(counts: _Counts, evidence: Evidence) -> dict[str, dict[str, Any]]:
+    """For each size of true mask: its frames, their Dice, and the share in which the prediction touches it."""
+    sizes, dice = np.digitize(counts.true / counts.pixels.clip(1), list(_SIZES.values())) - 1, counts.frames["dice"]
+    members = {name: counts.filled & (sizes == number) for number, name in enumerate(_SIZES)}
+    measures = {"dice": dice, "found": dice > 0}
+    columns = {
+        f"{name} {key}": np.where(own, values, np.nan)
+        for name, own in members.items()
+        for key, values in measures.items()
+    }
+
+    def statistic(weights: Array) -> dict[str, Array]:
+        return {key: weighted_mean(weights, values) for key, values in columns.items()}
+
+    described = {key: Metric(True, (0, 1), np.isfinite(values)) for key, values in columns.items()}
+    found = bootstrap(statistic, evidence.groups, evidence.seed, evidence.resamples, described)
+    return {
+        name: {"frames": int(own.sum()), **{key: found[f"{name} {key}"] for key in measures}}
+        for name, own in members.items()
+    }
 
 
 def _cells(values: Array) -> Any:

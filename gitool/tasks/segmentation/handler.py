@@ -1,7 +1,8 @@
-"""A sigmoid for each pixel and class, cut at one half."""
+"""A sigmoid for each pixel and class, cut where the model says."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -17,6 +18,7 @@ from gitool.contracts import (
     Frame,
     Listing,
     Mask,
+    Model,
     Predictions,
     Sample,
     StoredFrames,
@@ -48,6 +50,7 @@ class SegmentationHandler(TaskHandler):
         super().__init__(context)
         self.names = context.task.mask_classes or ("finding",)
         self._planes = len(self.names)
+        self._cut = self.model.mask_cut() if isinstance(self.model, Model) else 0.5
 
     def strata(self, samples: Sequence[Sample]) -> list[str]:
         """Each frame goes by its rarest class, or is empty."""
@@ -112,7 +115,8 @@ class SegmentationHandler(TaskHandler):
         return {"loss": float(np.average(losses, weights=sizes))}
 
     def activate(self, output: Array, calibration: Mapping[str, Any]) -> dict[str, Array]:
-        probabilities = (1 + np.tanh(output / 2)) / 2  # the sigmoid, without overflow
+        shifted = output - math.log(self._cut / (1 - self._cut))  # so that the cut is at one half from here on
+        probabilities = (1 + np.tanh(shifted / 2)) / 2  # the sigmoid, without overflow
         return {"class_masks": probabilities, "masks": probabilities.max(axis=1)}
 
     def decode(self, outputs: Mapping[str, Array], mapping: geometry.Mapping) -> dict[str, Any]:
@@ -197,7 +201,8 @@ class SegmentationHandler(TaskHandler):
         return list(islice((index for index, mask in enumerate(evidence.predictions.masks or ()) if mask.any()), count))
 
     def method(self) -> str:
-        return f"Masks ({', '.join(self.names)}) were cut at a probability of 0.5, and scored at each image's own size."
+        names = ", ".join(self.names)
+        return f"Masks ({names}) were cut at a probability of {self._cut:g}, and scored at each image's own size."
 
     def names_in(self, listing: Listing) -> tuple[str, ...]:
         """Between one class and one class, or with plain masks, there is nothing to match."""

@@ -6,9 +6,12 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
 
 import gitool
-from gitool import Listing, Sample
+from gitool import Listing, Sample, Several
 from gitool_datasets.published import Published, Record, images_in, named_like, read_corners, subfolders
 
 CLASSES = ("BE", "HGD", "cancer", "polyp", "suspicious")
@@ -27,12 +30,18 @@ class EDD2020(Published):
     folders = ("originalImages", "masks", "bbox")
     layout = ("originalImages/EDD2020_B0000.jpg", "masks/EDD2020_B0000_BE.tif")
 
+    classes: Several[Literal["BE", "HGD", "cancer", "polyp", "suspicious"]] = Field(
+        (), description="Keep only the frames that show no other findings than these. By default, all."
+    )
+
     @classmethod
     def is_plainly(cls, top: Path, found: dict[str, Path]) -> bool:
         return found.keys() >= {"originalimages", "masks"} and named_like(found["originalimages"], FRAME_NAME)
 
     def build(self) -> Listing:
         listing = super().build()
+        wanted = [set(sample.labels or [sample.label]) <= set(self.classes or CLASSES) for sample in listing.samples]
+        listing = listing.keep(wanted, "show a finding that is not under `classes`")
         shown = {name for s in listing.samples if isinstance(s.mask, gitool.ClassFiles) for name, _ in s.mask.files}
         return replace(listing, multi_label=True, mask_classes=tuple(sorted(shown)))
 
