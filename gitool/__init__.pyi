@@ -99,6 +99,7 @@ from .contracts import Tracking as Tracking
 from .contracts import Transform as Transform
 from .contracts import Validation as Validation
 from .data.accounting import passed_over as passed_over
+from .data.annotations import MODEL_LABELLED as MODEL_LABELLED
 from .data.annotations import with_voc_boxes as with_voc_boxes
 from .data.boxes import box_iou as box_iou
 from .data.correction_tables import RESERVED_LABELS as RESERVED_LABELS
@@ -146,5 +147,6 @@ from .workflows.plugins import new_plugin as new_plugin
 from .workflows.predict import predict as predict
 from .workflows.reading import Data as Data
 from .workflows.reading import read_data as read_data
+from .workflows.recalibrate import recalibrate as recalibrate
 from .workflows.runs import runs as runs
 from .workflows.wrapping import wrap as wrap

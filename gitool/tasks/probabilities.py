@@ -34,6 +34,24 @@ def sensitivity_threshold(scores: Array, sensitivity: float, name: str) -> float
     return float(np.sort(scores)[::-1][int(np.ceil(sensitivity * len(scores) - 1e-9)) - 1])
 
 
+def balanced_threshold(scores: Array, is_target: Array, weights: Array) -> float:
+    """The probability at which a logistic fit to the log-odds, under these weights, finds the target as likely as not.
+
+    On a few dozen frames that is steadier than the best cut between two of them.
+    """
+    from scipy.special import expit, logit
+    from sklearn.linear_model import LogisticRegression
+
+    odds = logit(scores.clip(1e-9, 1 - 1e-9))
+    centre, spread = odds.mean(), odds.std() or 1
+    fit = LogisticRegression(C=10).fit((odds[:, None] - centre) / spread, is_target, sample_weight=weights)
+    if fit.coef_[0, 0] <= 0:
+        raise InputError(
+            "The model does no better than chance on these frames, so no threshold helps. Check the labels."
+        )
+    return float(expit(np.clip(centre - spread * fit.intercept_[0] / fit.coef_[0, 0], odds.min(), odds.max())))
+
+
 def best_temperature(loss: Callable[[float], float]) -> tuple[float, float]:
     """The temperature at which a loss is least, and that loss."""
     from scipy.optimize import minimize_scalar

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gitool.auditing.groups import group_names
-from gitool.contracts import Dataset, Evaluator, Evidence, Listing, Options, Several
+from gitool.contracts import Array, Dataset, Evaluator, Evidence, Listing, Options, Several
 from gitool.errors import InputError, suggest
 from gitool.files import claim_folder, keep_out, require_empty, safe_name
 from gitool.inference.loading import find_run, load, require_plugins
@@ -22,6 +22,7 @@ from gitool.report.notebook import EvalResult
 from gitool.tasks.answers import pool
 from gitool.workflows import outside_data, scoring
 from gitool.workflows.events.workflow import EventOptions, evaluate_events
+from gitool.workflows.label_origins import LabelOrigins
 from gitool.workflows.own_test import own_test
 from gitool.workflows.pages import results
 from gitool.workflows.prepare import SYNTHETIC, data_folders, with_truth
@@ -139,7 +140,9 @@ class Job:
         predictor = load(run.path, *_of_model(overrides), device=device)
         recipe = _recipe(run, [text for text in overrides if text not in _of_model(overrides)])
         if data is None and "data" not in recipe:
-            raise InputError(f"{run.path} is a bundle or an imported model, with no test frames. Give --data.")
+            raise InputError(
+                f"{run.path} is a bundle, or an imported or recalibrated model, with no test frames. Give --data."
+            )
         try:
             settings = validate(_Settings, {key: recipe[key] for key in _Settings.model_fields if key in recipe})
             if data is None:
@@ -173,12 +176,17 @@ class Job:
         names = [test.group_names[listing.relative(sample.path)] for sample in evidence.samples]
         return replace(found, leaky=run.metrics["leaky"]), names
 
+    def outside_listing(self) -> tuple[Listing, Array, list[str]]:
+        """The frames of outside data that the run has not learnt from, their groups, and what could not be checked."""
+        listing = outside_data.renamed(self.listing, self.predictor, self.classes)
+        own = _training_data(self.run, self.recipe, self.overrides)
+        return outside_data.unseen(self.run, listing, own, self.patients, self.predictor.task_types[0])
+
     def outside_test(self) -> tuple[Submission, list[str]]:
         """The same for the frames of outside data that the run has not learnt from."""
         run, predictor = self.run, self.predictor
-        listing = outside_data.renamed(self.listing, predictor, self.classes)
-        own = _training_data(run, self.recipe, self.overrides)
-        listing, groups, cautions = outside_data.unseen(run, listing, own, self.patients, predictor.task_types[0])
+        listing, groups, cautions = self.outside_listing()
+        cautions += LabelOrigins.of(listing, [], listing.samples).cautions()
         evidence = scoring.gather(listing.samples, groups, predictor, self.settings.seed)
         if listing.synthetic or run.info.synthetic:
             listing, cautions = replace(listing, synthetic=True), [SYNTHETIC, *cautions]

@@ -63,6 +63,8 @@ def unseen(
     samples = listing.samples
     if run.has("split.csv"):
         groups, leaks, cautions = _leaks(run, listing, seen, own, patients)
+        if not run.info.data["root"]:  # it was recalibrated, and records only the frames that did that
+            cautions.append(IMPORTED if run.info.imported else BUNDLE)
     else:
         groups = link(samples, find_duplicates(seen, [sample.group for sample in samples]))
         leaks = np.zeros(len(samples), bool)
@@ -156,7 +158,7 @@ def _loosely(name: str) -> tuple[str, ...]:
 
 
 def against_internal(run: Run, metrics: Mapping[str, Any]) -> dict[str, Any]:
-    if run.info.imported:
+    if not run.metrics["test"]:
         return {}
     compared = [*metrics["headline"], "calibration_error"]
     internal = {key: value for key, value in run.metrics["test"].items() if key in compared and key in metrics["test"]}

@@ -71,7 +71,8 @@ class MultiLabelHandler(ProbabilityHandler):
         return fitted | self.choose_pooling(validation.samples, probabilities)
 
     def _thresholds(self, calibration: Mapping[str, Any]) -> list[float]:
-        return [calibration.get("thresholds", {}).get(name, 0.5) for name in self.names]
+        own = {**calibration.get("thresholds", {}), calibration.get("target"): calibration.get("threshold")}
+        return [own.get(name, 0.5) for name in self.names]
 
     def activate(self, output: Array, calibration: Mapping[str, Any]) -> dict[str, Array]:
         probabilities = np.exp(-np.logaddexp(0, -output.astype(float) / calibration.get("temperature", 1.0)))
