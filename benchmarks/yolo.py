@@ -1,10 +1,10 @@
 """gitool's YOLOv8n against Ultralytics' own trainer and `yolo predict`.
 
-    python benchmarks/yolo.py FOLDER [half] [whole] [theirs] [score] [video]
+    python benchmarks/yolo.py FOLDER [train] [video]
 
-`half` trains for --epochs, `theirs` gives Ultralytics twice that time on the same split, and `whole` trains for twice
-the epochs. `score` puts all three through gitool's evaluator, and `video` times both commands. With no steps named,
-all run. Ultralytics writes into its data, so it gets a copy under FOLDER.
+`train` fits the recipe for --epochs with each of two seeds, gives Ultralytics the same time on the same split, and puts
+all through gitool's evaluator. Ultralytics starts from random weights, as it must where its own cannot be downloaded.
+It writes into its data, so it gets a copy under FOLDER. `video` then times both commands.
 """
 
 import argparse
@@ -26,20 +26,20 @@ from gitool.files import read_csv
 from gitool.recipe import load_dataset
 
 RECIPE = Path(__file__).parents[1] / "recipes/yolo.yaml"
-SUPPRESSIONS = {
-    "soft, Gaussian": [],
-    "soft, linear": ["model.decay=linear"],
-    "hard": ["model.suppression=hard"],
-    "merge": ["model.suppression=merge"],
-}
 
 
-def train_ours(folder: Path, epochs: int) -> None:
+def train_ours(folder: Path, epochs: int, seed: int) -> gitool.Run:
     wall, cpu = time.perf_counter(), time.process_time()
-    run = gitool.train(
-        RECIPE, f"data.path={data('WCEBleedGen')}", f"train.epochs={epochs}", "explain=[]", out=folder, resume=True
+    changes = (
+        f"data.path={data('WCEBleedGen')}",
+        f"train.epochs={epochs}",
+        f"seed={seed}",
+        "split.seed=0",
+        "report=none",
     )
-    print(f"{folder.name}: {epochs} epochs in {run.info.training['seconds']:.0f} s; {spent(wall, cpu)}")
+    run = gitool.train(RECIPE, *changes, out=folder / f"ours-{seed}", resume=True)
+    print(f"ours: {epochs} epochs in {run.info.training['seconds']:.0f} s; {spent(wall, cpu)}")
+    return run
 
 
 def spent(wall: float, cpu: float) -> str:
@@ -53,17 +53,17 @@ def split(run: Path, part: str) -> tuple[list[gitool.Sample], gitool.Array]:
     return [samples[row["path"]] for row in rows], np.unique([row["group"] for row in rows], return_inverse=True)[1]
 
 
-def train_theirs(folder: Path) -> None:
+def train_theirs(folder: Path, ours: gitool.Run, seed: int) -> None:
     import torch
     from ultralytics import YOLO
     from ultralytics.utils import USER_CONFIG_DIR
 
     (USER_CONFIG_DIR / "Arial.ttf").touch()  # or it fetches the font, even offline and with no plots
-    copy, half = folder / "data", gitool.Run.open(folder / "half")
+    copy = folder / "data"
     for part in ("train", "val"):
         for kind in ("images", "labels"):
-            (copy / kind / part).mkdir(parents=True)
-        for number, sample in enumerate(split(half.path, part)[0]):
+            (copy / kind / part).mkdir(parents=True, exist_ok=True)
+        for number, sample in enumerate(split(ours.path, part)[0]):
             shutil.copyfile(sample.path, copy / "images" / part / f"{number}{sample.path.suffix}")
             size = np.array(gitool.read_image(sample.path).shape[1::-1])
             corners = [np.reshape(box[:4], (2, 2)).clip(0, size) / size for box in sample.boxes or ()]
@@ -72,40 +72,32 @@ def train_theirs(folder: Path) -> None:
     layout = {"path": str(copy), "train": "images/train", "val": "images/val", "names": ["bleeding"]}
     (copy / "data.yaml").write_text(json.dumps(layout))
 
-    torch.manual_seed(0)  # the recipe's seed, so both start from the very same random weights
-    start: Any = gitool.Model.model_validate("yolo-detect").build(half.info.task(fresh=True))
-    del start.yolo.args
-    torch.save({"model": start.yolo}, folder / "start.pt")
-
     wall, cpu, threads = time.perf_counter(), time.process_time(), torch.get_num_threads()
-    model, limit = YOLO("yolov8n.yaml").load(folder / "start.pt"), 2 * half.info.training["seconds"]
+    model, limit = YOLO("yolov8n.yaml"), ours.info.training["seconds"]
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(threads))  # it would leave a core idle
-    options = {"imgsz": half.info.preprocessing.image_size, "cache": "ram", "plots": False, "device": "cpu"}
-    model.train(data=copy / "data.yaml", time=limit / 3600, project=folder, name="theirs", **options)
-    last = read_csv(folder / "theirs/results.csv")[-1]
+    options = {"imgsz": ours.info.preprocessing.image_size, "cache": "ram", "plots": False, "device": "cpu"}
+    model.train(data=copy / "data.yaml", time=limit / 3600, project=folder, name=f"theirs-{seed}", seed=seed, **options)
+    last = read_csv(folder / f"theirs-{seed}/results.csv")[-1]
     print(f"theirs: {last['epoch']} epochs in {float(last['time']):.0f} s; {spent(wall, cpu)}")
 
 
-def score(folder: Path) -> None:
-    from ultralytics import YOLO
+def score(folder: Path, ours: gitool.Run, seed: int) -> None:
+    """Theirs is imported, so that both are scored in one way."""
+    samples, groups = split(ours.path, "test")
+    theirs = gitool.import_model(folder / f"theirs-{seed}/weights/best.pt", out=folder / f"imported-{seed}")
+    for name, model in (("ours", gitool.load(ours)), ("theirs", gitool.load(theirs, "model.suppression=hard"))):
+        found = model.predict([sample.path for sample in samples])
+        metrics = (
+            gitool.Evaluator.model_validate("detection").build()(gitool.Evidence(samples, found, groups, [])).metrics
+        )
+        print(f"Seed {seed}, {name}: mAP50 {metrics['map50']}, mAP50-95 {metrics['map50_95']}", flush=True)
 
-    theirs: Any = YOLO(folder / "theirs/weights/best.pt")
-    evaluator = gitool.Evaluator.model_validate("detection").build()
-    for part in ("val", "test"):
-        samples, groups = split(folder / "half", part)
-        paths = [sample.path for sample in samples]
-        answers = {"half": gitool.load(folder / "half").predict(paths)}
-        for name, overrides in SUPPRESSIONS.items():
-            answers[f"whole, {name}"] = gitool.load(folder / "whole", *overrides).predict(paths)
-        for iou in (0.7, 0.5):  # their default, and ours
-            results = (
-                theirs(gitool.read_image(path)[..., ::-1], conf=0.001, iou=iou)[0].boxes.numpy() for path in paths
-            )
-            boxes = [gitool.Boxes(found.xyxy, found.conf, found.cls.astype(int)) for found in results]
-            answers[f"theirs, NMS at {iou}"] = gitool.Predictions(box_classes=answers["half"].box_classes, boxes=boxes)
-        for name, found in answers.items():
-            metrics = evaluator(gitool.Evidence(samples, found, groups, [])).metrics
-            print(f"{part}, {name}: mAP50 {metrics['map50']}, mAP50-95 {metrics['map50_95']}", flush=True)
+
+def train(folder: Path, epochs: int) -> None:
+    for seed in (0, 1):
+        ours = train_ours(folder, epochs, seed)
+        train_theirs(folder, ours, seed)
+        score(folder, ours, seed)
 
 
 def video(folder: Path, repeats: int) -> None:
@@ -120,7 +112,7 @@ def video(folder: Path, repeats: int) -> None:
     clip = data("colonoscopy.mp4")
     for task, run, weights in [
         ("classify", "classifier", "classifier.pt"),
-        ("detect", "half", "theirs/weights/best.pt"),
+        ("detect", "ours-0", "theirs-0/weights/best.pt"),
     ]:
         cpu: dict[str, list[float]] = {"gitool": [], "yolo": []}
 
@@ -142,17 +134,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("steps", nargs="*")
-    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--repeats", type=int, default=3)
     asked = parser.parse_args()
     settings = asked.folder / "settings"
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", YOLO_CONFIG_DIR=str(settings))
     ENVIRONMENT = dict(os.environ)  # importing ultralytics limits the threads of later commands
     steps = {
-        "half": partial(train_ours, asked.folder / "half", asked.epochs),
-        "whole": partial(train_ours, asked.folder / "whole", 2 * asked.epochs),
-        "theirs": partial(train_theirs, asked.folder),
-        "score": partial(score, asked.folder),
+        "train": partial(train, asked.folder, asked.epochs),
         "video": partial(video, asked.folder, asked.repeats),
     }
     for step in asked.steps or steps:

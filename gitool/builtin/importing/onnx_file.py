@@ -123,7 +123,9 @@ def _with_what_the_file_says(
 ) -> tuple[ImportRequest, list[str]]:
     facts, notes = {own.key.casefold(): own.value for own in model.metadata_props}, []
     if facts.get("task") in ("detect", "segment", "pose", "obb"):
-        raise InputError(f"{request.source} is a detector. Score its boxes with gitool eval --predictions.")
+        raise InputError(
+            f"{request.source} is a detector. Import its .pt file, or score its boxes with gitool eval --predictions."
+        )
     names = next((_listed(facts[key]) for key in ("classes", "class_names", "names", "labels") if key in facts), [])
     if names and not request.classes:
         request = replace(request, classes=tuple(names))

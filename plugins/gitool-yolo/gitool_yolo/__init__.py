@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gitool import Array, Boxes, Checkpoint, Model, Output, Task, describe_weights, hookimpl
+from gitool import (
+    Array,
+    Boxes,
+    Checkpoint,
+    Geometry,
+    Imported,
+    ImportRequest,
+    Model,
+    Output,
+    Task,
+    Transform,
+    describe_weights,
+    hookimpl,
+)
 
 if TYPE_CHECKING:
+    from gitool import Framed
     from gitool.nn import Network
 
 GITOOL_API = 1
@@ -71,6 +85,15 @@ class YoloDetect(Yolo):
     use = "yolo-detect"
     after_training = frozenset({"suppression", "decay", "sigma", "iou", "min_score", "max_boxes"})
 
+    formerly: ClassVar[dict[str, Any]] = {"backbone": None}
+
+    backbone: str | None = Field(
+        "resnet18.a1_in1k",
+        description="The pretrained timm model under YOLOv8's neck and head. With null, or with a checkpoint under "
+        "`weights` or `hub`, the backbone is YOLOv8's own.",
+    )
+    freeze: float = Field(0.25, ge=0, le=1, description="The share of that timm model's first blocks kept fixed.")
+    backbone_lr: float = Field(0.2, gt=0, le=1, description="That timm model's share of the learning rate.")
     suppression: Literal["soft", "hard", "merge"] = Field(
         "soft",
         description="What a kept box does to those that overlap it: `soft` lowers their scores, `hard` drops them, "
@@ -84,14 +107,40 @@ class YoloDetect(Yolo):
     min_score: float = Field(0.001, gt=0, lt=1, description="Boxes that score less are dropped, even for mAP.")
     max_boxes: int = Field(100, ge=1, le=1000, description="The most boxes kept in a frame.")
 
+    @classmethod
+    def example(cls, folder: Path) -> dict[str, Any]:
+        return {"backbone": None}
+
+    @classmethod
+    def imports(cls, request: ImportRequest) -> Imported | None:
+        """Classifiers too, since both come in the same kind of file."""
+        if Path(request.source).suffix.lower() != ".pt" or not Path(request.source).is_file():
+            return None
+        from gitool_yolo.importing import import_checkpoint
+
+        return import_checkpoint(request)
+
+    def timm_name(self) -> str | None:
+        return None if self.checkpoint() else self.backbone
+
+    def training(self) -> dict[str, Any]:
+        return super().training() | ({"lr": 2e-3, "epochs": 30} if self.timm_name() else {})
+
     def describe(self) -> str:
+        if name := self.timm_name():
+            return f"YOLOv8{self.size}'s neck and head on timm's pretrained {name}"
         return f"a YOLOv8{self.size} detector ({self.describe_start()})"
 
     def outputs(self, task: Task) -> frozenset[Output]:
         return frozenset({"boxes"})
 
     def augmentations(self) -> Sequence[Any]:
-        return ("flip", {"use": "zoom", "scale": 0.3, "shift": 0.1}, "colour")
+        return (
+            {"use": "flip", "diagonal": 0.5},
+            {"use": "mosaic", "chance": 0.2},
+            {"use": "zoom", "scale": 0.3, "shift": 0.1},
+            "colour",
+        )
 
     def build(self, task: Task) -> Network:
         from gitool_yolo.networks import Detector
@@ -107,6 +156,22 @@ class YoloDetect(Yolo):
         from gitool_yolo.suppression import fuse
 
         return fuse(boxes, self)
+
+
+class Letterbox(Geometry):
+    """Pads a frame to a square with grey, as Ultralytics does, so that nothing is stretched."""
+
+    use = "letterbox"
+
+    def build(self) -> Callable[[Array], Framed]:
+        from gitool_yolo.letterbox import letterbox
+
+        return letterbox
+
+
+@hookimpl
+def gitool_transforms() -> list[type[Transform]]:
+    return [Letterbox]
 
 
 @hookimpl

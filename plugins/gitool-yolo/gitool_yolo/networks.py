@@ -12,12 +12,15 @@ from torch import Tensor, nn
 from gitool import Batch, InputError, Task
 from gitool.nn import Network
 from gitool_yolo import library
+from gitool_yolo.backbone import TimmBackbone
 from gitool_yolo.weights import load_start
 
 if TYPE_CHECKING:
-    from gitool_yolo import Yolo
+    from gitool_yolo import Yolo, YoloDetect
 
 STRIDE = 32
+#: The layers of YOLOv8's backbone that its neck reads, at an eighth, a sixteenth and a thirty-second of the side.
+LEVELS = (4, 6, 8)
 
 
 def _build(kind: Any, file: str, options: Yolo, task: Task, classes: int) -> Any:
@@ -25,13 +28,17 @@ def _build(kind: Any, file: str, options: Yolo, task: Task, classes: int) -> Any
     return kind({**layout, "scale": options.size}, ch=task.channels, nc=classes, verbose=False)
 
 
+def classifier_layers(options: Yolo, task: Task) -> Any:
+    return _build(library.ClassificationModel, "yolov8-cls.yaml", options, task, len(task.classes)).model
+
+
 class Classifier(Network):
     def __init__(self, options: Yolo, task: Task) -> None:
         super().__init__()
-        yolo = _build(library.ClassificationModel, "yolov8-cls.yaml", options, task, len(task.classes))
+        whole = classifier_layers(options, task)
         if task.fresh:
-            load_start(yolo.model, options)
-        *layers, last = yolo.model
+            load_start(whole, options)
+        *layers, last = whole
         self.body, self.head = nn.Sequential(*layers, last.conv), last.linear
         self.pretrained = options.checkpoint() is not None
 
@@ -44,7 +51,7 @@ class Classifier(Network):
 
 
 class Detector(Network):
-    def __init__(self, options: Yolo, task: Task) -> None:
+    def __init__(self, options: YoloDetect, task: Task) -> None:
         super().__init__()
         if task.image_size % STRIDE:
             raise InputError(f"yolo-detect cannot take {task.image_size} px. Make train.image_size a multiple of 32.")
@@ -62,11 +69,29 @@ class Detector(Network):
             branch[-1].bias = nn.Parameter(-0.4 * torch.arange(detect.reg_max).repeat(4))
         if task.fresh:
             load_start(self.yolo.model, options)
+        self.backbone, self.backbone_lr = None, options.backbone_lr
+        if name := options.timm_name():
+            widths = [self.yolo.model[layer].cv2.conv.out_channels for layer in LEVELS]
+            self.backbone = TimmBackbone(name, task, options.freeze, widths)
+            for layer in range(LEVELS[-1] + 1):
+                self.yolo.model[layer] = nn.Identity()
+
+    def _detect(self, images: Tensor) -> Any:
+        if self.backbone is None:
+            return self.yolo(images)
+        maps = dict(zip(LEVELS, self.backbone(images), strict=True))
+        maps[-1] = maps[LEVELS[-1]]
+        for layer in self.yolo.model[LEVELS[-1] + 1 :]:
+            maps[-1] = maps[layer.i] = layer(maps[layer.f] if isinstance(layer.f, int) else [maps[i] for i in layer.f])
+        return maps[-1]
+
+    def lr_scales(self) -> dict[nn.Module, float]:
+        return {self.backbone.encoder: self.backbone_lr} if self.backbone else {}
 
     def forward(self, images: Tensor) -> dict[str, Any]:
         if self.training:
-            return {"raw": self.yolo(images)}
-        candidates, raw = self.yolo(images)
+            return {"raw": self._detect(images)}
+        candidates, raw = self._detect(images)
         corners, scores = candidates[:, :4].clamp(0, images.shape[-1]), candidates[:, 4:]
         boxes = torch.cat([corners, scores], dim=1).transpose(1, 2)
         return {"boxes": boxes, "features": raw["feats"][-1].mean((2, 3)), "raw": raw}

@@ -47,7 +47,7 @@ def session(tmp_path_factory):
     gitool.Dataset.model_validate(phantom).build()
     recipe = {
         "data": phantom,
-        "model": "yolo-detect",
+        "model": {"use": "yolo-detect", "backbone": None},
         "train": {"image_size": 64, "epochs": 16, "batch_size": 8},
         "explain": [],
     }
@@ -85,7 +85,7 @@ def test_suppression_changes_at_eval(session, tmp_path):
 
 
 def test_boxes_are_ultralytics_own_as_corners():
-    ours, theirs = YoloDetect().build(TASK).eval(), library.DetectionModel("yolov8n.yaml", nc=1).eval()
+    ours, theirs = YoloDetect(backbone=None).build(TASK).eval(), library.DetectionModel("yolov8n.yaml", nc=1).eval()
     theirs.load_state_dict(ours.yolo.state_dict())
     images = torch.rand(1, 3, 256, 256)
     centres, sizes, scores = theirs(images)[0].mT.split([2, 2, 1], dim=2)
@@ -129,7 +129,7 @@ def test_the_moving_average_is_taken_and_its_first_convolution_adapted(tmp_path)
 
 @pytest.mark.parametrize("model", [YoloDetect, YoloClassify])
 def test_a_runs_own_weights_start_another(model, tmp_path):
-    first = model().build(TASK).state_dict()
+    first = model(**model.example(tmp_path)).build(TASK).state_dict()
     save_file(first, tmp_path / "model.safetensors")
     options = model(weights=tmp_path / "model.safetensors")
     second = options.build(TASK).state_dict()
