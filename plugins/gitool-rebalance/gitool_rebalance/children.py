@@ -45,8 +45,15 @@ def child(frame: Frame, kept: Array, variation: Variation, donor: Array, rng: Ge
             other = cv2.GaussianBlur(image, (0, 0), side * rng.uniform(0.01, 0.05))
         case "colour":
             other = image * rng.uniform(0.7, 1.3) * rng.uniform(0.85, 1.15, 3)
-        case "context":
+        case "context" | "move":
             other = np.rot90(donor, int(rng.integers(4)))
+            if variation == "move":  # the evidence takes the other frame's light, so that its tint gives nothing away
+                image *= (_tissue_colour(other, ~kept) / _tissue_colour(image, ~kept)).clip(0.5, 2)
     distance = cv2.distanceTransform((~kept).astype(np.uint8), cv2.DIST_L2, 3)
     share = (distance / (FEATHER * side)).clip(max=1)[..., None]
     return replace(frame, image=np.rint(image + share * (other - image)).clip(0, 255).astype(np.uint8))
+
+
+def _tissue_colour(image: Array, where: Array) -> Array:
+    lit = image[where & (image.max(axis=2) > 20)]
+    return np.median(lit, axis=0) + 1 if len(lit) else np.ones(3)

@@ -18,7 +18,7 @@ Amount = Annotated[
     float, Field(ge=0, le=20, description="The most frames to make, for each real one. Weights even out the rest.")
 ]
 Export = Annotated[bool, Field(description="Save the made frames as PNG files, under synthetic/ in the run.")]
-Variation = Literal["noise", "blur", "colour", "context"]
+Variation = Literal["noise", "blur", "colour", "context", "move"]
 
 
 class Perturb(Balancer):

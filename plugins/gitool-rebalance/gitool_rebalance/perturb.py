@@ -86,9 +86,12 @@ class _Rebalancing:
         explained, made = np.array(list(found.maps), int), []
         for label in np.unique(self.labels[explained]).tolist():
             parents = explained[self.labels[explained] == label]
-            lenders = self._lenders(label)
+            largest = max(range(len(self.members)), key=lambda own: len(self.members[own]))
+            lenders = {"context": self._lenders(label), "move": self._lenders(largest)}
             for parent in allocation.share_out(parents, self.chance, self.wanted[label], self.rng).tolist():
-                made.append(self._child(parent, found.maps[parent], lenders[lenders != parent]))
+                made.append(
+                    self._child(parent, found.maps[parent], {way: own[own != parent] for way, own in lenders.items()})
+                )
         return made
 
     def _lenders(self, label: int) -> Array:
@@ -96,11 +99,11 @@ class _Rebalancing:
         own = self.members[label]
         return own[[not children.marked(self.training.frame(index)).any() for index in own.tolist()]]
 
-    def _child(self, parent: int, values: Array, lenders: Array) -> Made:
+    def _child(self, parent: int, values: Array, lenders: dict[str, Array]) -> Made:
         frame = self.training.frame(parent)
-        ways = [way for way in self.options.vary if way != "context" or len(lenders)] or ["blur"]
+        ways = [way for way in self.options.vary if way not in lenders or len(lenders[way])] or ["blur"]
         way = ways[self.rng.integers(len(ways))]
-        donor = int(self.rng.choice(lenders)) if way == "context" else None
+        donor = int(self.rng.choice(lenders[way])) if way in lenders else None
         kept = children.evidence(frame, values, self.options.keep)
         lent = frame.image if donor is None else self.training.frame(donor).image
         return Made(parent, children.child(frame, kept, way, lent, self.rng), way, donor)

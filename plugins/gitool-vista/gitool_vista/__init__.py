@@ -36,6 +36,7 @@ class Vista(PretrainedModel):
 
     use = "vista"
     citation = "Balasubramanian S, Abhishek A, Krishna Y, Gera D. ClassifyViStA. 2024. arXiv:2412.18591"
+    after_training = frozenset({"mask_threshold"})
 
     backbones: Several[str] = Field(
         ("resnet18.a1_in1k", "vgg16.tv_in1k"), min_length=1, description="timm models, one for each member."
@@ -53,6 +54,9 @@ class Vista(PretrainedModel):
     width: int = Field(32, ge=4, le=256, description="Channels in each decoder's last step.")
     detail: bool = Field(False, description="Draw masks at half the frame's side, not a quarter, for thin findings.")
     mask_weight: float = Field(0.5, gt=0, description="The weight of the mask loss, beside 1 for the class.")
+    mask_threshold: float = Field(
+        0.5, gt=0, lt=1, description="The probability from which a pixel is marked. It can be changed after training."
+    )
 
     @model_validator(mode="after")
     def _paired(self) -> Self:
@@ -91,6 +95,9 @@ class Vista(PretrainedModel):
 
     def augmentations(self) -> Sequence[Any]:
         return ("flip", "rotate", "zoom", "colour")
+
+    def mask_cut(self) -> float:
+        return self.mask_threshold
 
     def build(self, task: Task) -> Network:
         from gitool.nn import Ensemble
