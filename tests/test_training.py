@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -183,6 +184,19 @@ def test_a_failed_download_never_falls_back_to_random_weights(monkeypatch):
     monkeypatch.setattr(timm.models._builder, "load_pretrained", offline)
     with pytest.raises(gitool.GitoolError, match="could not be had"):
         gitool.Model.model_validate({"use": "timm", "name": "test_resnet"}).build(gitool.Task(("a", "b"), 32))
+
+
+def test_an_epoch_can_draw_a_few_frames_from_each_patient_and_others_next_time():
+    samples = [
+        gitool.Sample(Path(f"{n}.png"), "rare" if n == 0 else "usual", group=f"p{n // 20}" if n < 40 else None)
+        for n in range(45)
+    ]
+    store = SimpleNamespace(samples=samples, tasks=[])
+    frames = FrameSet(store, np.arange(45), torch.device("cpu"))
+    first, second = (frames.epoch(np.random.default_rng(seed), 3) for seed in (0, 1))
+    assert np.bincount(first // 20).tolist() == [4, 3, 5] and 0 in first
+    assert set(first) != set(second)
+    assert frames.weights[0] / frames.weights[second].sum() == pytest.approx(1 / 45)
 
 
 def test_two_processes_make_one_run(tiny_recipe, tiny_run, tmp_path):

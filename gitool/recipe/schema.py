@@ -79,6 +79,9 @@ class Train(Options):
     halve_every: int = Field(10, ge=1, description="Epochs between halvings, for the `step` schedule.")
     patience: int = Field(6, ge=0, description="Stop after this many epochs with no gain on validation; 0 never.")
     averaging: float = Field(0, ge=0, lt=1, description="Keep a moving average of the weights, with this decay.")
+    frames_per_group: int | None = Field(
+        None, ge=1, description="Each epoch draws at most this many frames of each class from a patient or video."
+    )
     precision: Literal["auto", "mixed", "full"] = Field("auto", description="`auto` is mixed where that is faster.")
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, cuda, cuda:N or mps.")
 

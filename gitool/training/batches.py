@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -82,15 +83,35 @@ class FrameSet:
         self.store, self.device = store, device
         self._rows = indices[[*range(len(indices)), *balance.repeats]]
         self._made = [self._inherited(made.frame, indices[made.parent]) for made in balance.synthetic]
+        self._parents = [indices[made.parent] for made in balance.synthetic]
         self._augment = [batch_augment(augmentation, store.tasks) for augmentation in augmentations]
         weights = np.ones(len(self)) if balance.weights is None else np.asarray(balance.weights, float)
-        self.weights = (weights * len(self) / weights.sum()).astype(np.float32)
+        self.weights = self._balanced = (weights * len(self) / weights.sum()).astype(np.float32)
         self._resident = None
         if device.type == "cuda" and 0 < len(self) * store.images[0].nbytes < torch.cuda.mem_get_info(device)[0] / 4:
             self._resident = torch.as_tensor(np.stack([self._frame(i).image for i in range(len(self))]), device=device)
 
     def __len__(self) -> int:
         return len(self._rows) + len(self._made)
+
+    def epoch(self, rng: Generator, most: int | None = None) -> Array:
+        """The positions of one epoch, shuffled, with at most `most` from each class of each patient or video.
+
+        It sets `weights` so that each class keeps the share of the loss that it has among all the frames.
+        """
+        order = rng.permutation(len(self))
+        if most is None:
+            return order
+        samples = [self.store.samples[row] for row in (*self._rows, *self._parents)]
+        kept, seen = [], Counter[tuple[object, str | None]]()
+        for position in order.tolist():
+            seen[key := (samples[position].group or position, samples[position].label)] += 1
+            if seen[key] <= most:
+                kept.append(position)
+        classes = np.unique([str(sample.label) for sample in samples], return_inverse=True)[1]
+        whole, drawn = np.bincount(classes, self._balanced), np.bincount(classes[kept], self._balanced[kept])
+        self.weights = (self._balanced * (whole / drawn.clip(1e-9))[classes] * len(kept) / len(self)).astype(np.float32)
+        return np.array(kept)
 
     def _inherited(self, frame: Frame, parent: int) -> Frame:
         for task in self.store.tasks:

@@ -104,9 +104,18 @@ class Fitter:
         if self.recipe.balance is None or names is None:
             return Balance()
 
+        def fit_unbalanced() -> None:
+            self._train(Balance(), "checkpoint-unbalanced", lambda row: None)
+
+        if not self.hardware.is_main:  # it hears either that the balancer wants a fit, or the balancer's answer
+            while (answer := self.hardware.broadcast(Balance)) is None:
+                fit_unbalanced()
+            return answer
+
         @cache
         def fit() -> TrainedModel:
-            self._train(Balance(), "checkpoint-unbalanced", lambda row: None)
+            self.hardware.broadcast(lambda: None)
+            fit_unbalanced()
             return self._predictor(self._member(deepcopy(self.network).cpu())[0])
 
         def frame(position: int) -> Frame:
@@ -115,7 +124,9 @@ class Fitter:
 
         classes = (*self.task.classes, *sorted(set(names) - set(self.task.classes)))
         labels, rng = np.array([classes.index(name) for name in names]), np.random.default_rng(self.recipe.seed)
-        return self.recipe.balance.build()(TrainingSet(samples, classes, labels, frame, fit, rng, self.folder))
+        balance = self.recipe.balance.build()(TrainingSet(samples, classes, labels, frame, fit, rng, self.folder))
+        self.hardware.broadcast(lambda: replace(balance, blocks=[]))
+        return balance
 
     def _train(self, balance: Balance, checkpoint: str, on_epoch: Epoch) -> None:
         device = self.hardware.device
@@ -128,7 +139,9 @@ class Fitter:
         examples = self.train[np.linspace(0, len(self.train) - 1, 3).astype(int)]
         keys = [task.key for task in self.store.tasks]
         graph = export_graph(network, keys, self._pictures(examples.tolist()))
-        return Member(OnnxEngine(graph) if graph else TorchEngine(lambda: network, keys), lambda: network), graph
+        device = str(self.hardware.device)
+        engine = OnnxEngine(graph) if graph and device == "cpu" else TorchEngine(lambda: network, keys, device)
+        return Member(engine, lambda: network), graph
 
     def _pictures(self, indices: list[int]) -> Array:
         return np.stack([self.store.preprocess.pixels(np.array(self.store.images[index])) for index in indices])

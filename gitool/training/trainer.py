@@ -125,7 +125,7 @@ class Trainer:
 
     def _train_epoch(self, model: torch.nn.Module) -> dict[str, Any]:
         options, hardware, epoch = self.options, self.hardware, self.progress.epoch
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.train))
+        order = self.train.epoch(np.random.default_rng([self.seed, epoch]), options.frames_per_group)
         rng = np.random.default_rng([self.seed, epoch, hardware.rank + 1])
         torch.manual_seed(rng.integers(2**62))
         # Batches are of even size, so that none is too small for batch norm.

@@ -51,13 +51,14 @@ def explain(
     format: str = "png",
     dpi: int = DPI,
     colormap: str | None = None,
+    device: str = "cpu",
 ) -> Explained:
     """Explain `target`, or each frame's `top` predictions. Of a video, one frame is taken `every` so many seconds."""
     style, found = _Style(format.lower().lstrip("."), dpi, colormap), announce(survey_inputs(inputs))
     sources = found.sources
     _refuse_data(out, inputs)
     done = Explained(find_run(run), passed_over=list(found.passed_over))
-    predictor = load(done.run)
+    predictor = load(done.run, device=device)
     target = None if target is None else name_target(predictor, target)
     explainers, gallery = {method.use: method.build() for method in methods}, ExplanationGallery(colormap)
     names, seen = _Names(out, sources, list(explainers)), 0

@@ -70,7 +70,7 @@ def train(
 
     hardware = Hardware(found.recipe.train.device, found.recipe.train.precision)
     dry_run(found.model, found.task, found.handlers(found.predicted))
-    data = prepare(found)
+    data = hardware.broadcast(lambda: prepare(found))
     preprocess = Preprocess(data.transforms, data.task.image_size)
     store = FrameStore(data.listing.samples, data.survey.digests, preprocess, data.handlers(data.learnt))
     with ExitStack() as stack:
@@ -155,7 +155,7 @@ class _Training:
 
     def held_out(self, run: Run, number: int, validation: Predictions | None = None) -> _HeldOut:
         data, partition = self.data, self.data.plan.partitions[number]
-        predictor = predictor_for(run, data.model)  # as any later command will open it
+        predictor = predictor_for(run, data.model, str(self.hardware.device))  # as any later command will open it
 
         def evidence(indices: Array, known: Predictions | None) -> Evidence:
             samples = [data.listing.samples[i] for i in indices]

@@ -16,7 +16,7 @@ from gitool.explaining.pictures import UNRELIABLE, explanation_figure, heat_map,
 @pytest.fixture
 def explain(gitool_cli, monkeypatch, reads_red, scene):
     """Runs the command, on a model that reads red, in a folder that holds frame.png."""
-    monkeypatch.setattr("gitool.workflows.explain.load", lambda _: reads_red(classes=("bleeding", "<b>$\\no$")))
+    monkeypatch.setattr("gitool.workflows.explain.load", lambda _, device: reads_red(classes=("bleeding", "<b>$\\no$")))
     write_image(Path("frame.png"), scene.rgb)
     return lambda *arguments: gitool_cli("explain", "--run", "run", "--budget", 32, *arguments)
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from gitool.cli.arguments import Device
 from gitool.cli.output import Result, command
 from gitool.contracts import Block, Caution, Explainer, Table
 from gitool.errors import ExitCode, InputError
@@ -44,6 +45,7 @@ def explain(
     colormap: Annotated[
         str | None, typer.Option(metavar="NAME", help="A colour map of matplotlib's, such as viridis or RdBu_r.")
     ] = None,
+    device: Device = "cpu",
     run: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, the newest under ./runs.")] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")] = Path("explanations"),
 ) -> Result:
@@ -65,6 +67,7 @@ def explain(
         format=format,
         dpi=dpi,
         colormap=colormap,
+        device=device,
     )
     blocks = _summary(done.records, out) if done.records else []
     if done.gallery:
