@@ -66,11 +66,15 @@ def estimate(probe: Probe, calls: int, rng: np.random.Generator) -> FrameMap:
 
 
 def _adding_up(values: Array, total: float, areas: Array) -> Array:
-    """What is missing from the total goes to the cells in proportion to their size either way, so that a cell with no
-    effect keeps none and the order stays. Any that cannot is shared by area."""
+    """What is missing from the total goes to the cells in proportion to their size, so that their order stays, and a
+    cell with no effect keeps none. Much is missing where any part of a large finding convinces the model."""
     sizes = np.abs(values)
-    values = values + sizes * np.clip((total - values.sum()) / (sizes.sum() or 1), -0.9, 0.9)
-    return values + (total - values.sum()) * areas
+    values = values + sizes * np.clip((total - values.sum()) / (sizes.sum() or 1), -0.5, 0.5)
+    missing = total - values.sum()
+    towards = values * np.sign(missing)
+    low = np.quantile(towards[areas > 0] / areas[areas > 0], 0.25)
+    shares = (towards - min(low, 0) * areas).clip(min=0)  # so that a few cells never get it all by chance
+    return values + missing * (shares / shares.sum() if shares.any() else areas)
 
 
 def _any_size(preferences: Array, rng: np.random.Generator) -> Array:
@@ -139,9 +143,9 @@ class _Survey:
         return values if np.linalg.norm(gaps - signs @ values) <= ADDITIVE * np.linalg.norm(gaps) else None
 
     def in_scores(self, pattern: Array) -> Array:
-        """Effects on the log-odds, scaled to predict the scores themselves best."""
+        """Effects on the log-odds, scaled to predict the scores best. Where those barely move, the pattern stays."""
         predicted = (2.0 * self._shown - 1) @ pattern
-        return pattern * max(predicted @ self._gaps / (predicted @ predicted or 1), 0)
+        return pattern * max(predicted @ self._gaps / (predicted @ predicted or 1), 1e-6)
 
     def shared(self, values: Array) -> Array:
         """The values, with each cell's density moved a little towards its neighbours'."""

@@ -29,7 +29,8 @@ class Curves:
         self._probe, self._mapping, self._steps = probe, mapping, steps
         side = len(probe.frame)
         self._fill = fill(probe.frame)
-        self._empty = probe.score([self._fill])[0]
+        #: The score with everything hidden.
+        self.empty = float(probe.score([self._fill])[0])
         # Smooth, since scattered pixels would upset a network far more than the areas that real maps pick.
         noise = np.random.default_rng(seed).normal(size=(7, 7))
         self._random = cv2.resize(noise, (side, side), interpolation=cv2.INTER_CUBIC)
@@ -43,7 +44,7 @@ class Curves:
         shown = [*best, *(~part for part in best)]
         inserted, deleted = np.split(self._probe.score(hide(self._probe.frame, part, self._fill) for part in shown), 2)
         whole = self._probe.probability
-        return np.r_[self._empty, inserted, whole], np.r_[whole, deleted, self._empty]
+        return np.r_[self.empty, inserted, whole], np.r_[whole, deleted, self.empty]
 
     def areas(self, values: Array | None) -> tuple[float, float]:
         """The areas under those curves. A faithful map has a large first and a small second."""
