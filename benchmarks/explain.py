@@ -113,7 +113,11 @@ def measure(predictor: TrainedModel, path: Path, target: str | None, timed: bool
 
 
 def mean_of(values: Array) -> gitool.Estimate:
-    return gitool.bootstrap(lambda weights: {0: gitool.weighted_mean(weights, values)}, np.arange(len(values)))[0]
+    def statistic(weights: Array) -> dict[str, Array]:
+        return {"mean": gitool.weighted_mean(weights, values)}
+
+    unbounded = {"mean": gitool.Metric(bounds=(-np.inf, np.inf))}
+    return gitool.bootstrap(statistic, np.arange(len(values)), metrics=unbounded)["mean"]
 
 
 def report(title: str, rows: list[dict[str, list[float]]]) -> None:

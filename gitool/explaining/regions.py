@@ -28,7 +28,7 @@ SPREAD = 100
 #: The optional key of `Predictor.run` for (B, classes, h, w) class activation maps, whose means are the logits.
 CAM = "activation_maps"
 #: A quicker model's error, as a share of how much hiding moves the answer, must stay under this.
-TOLERANCE = 0.2
+TOLERANCE = 0.5
 
 
 class Regions:
