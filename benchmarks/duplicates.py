@@ -91,15 +91,15 @@ def shuffled(name: str, times: int = 10) -> None:
 
 def kept(name: str) -> None:
     samples = [sample for sample in load_dataset(data(name)).build().samples if isinstance(sample.mask, Path)]
-    for same_outline in (True, False):
+    for warp in (True, False):
         counts = []
         for sample in samples:
             if (mask := read_mask(str(sample.mask))).any():
-                image, mapping = field_of_view(read_image(sample.path), same_outline)
+                image, mapping = field_of_view(read_image(sample.path), warp=warp)
                 counts.append(((mapping.inverse.warp(find_field_of_view(image)) & mask).sum(), mask.sum()))
         inside, whole = np.transpose(counts)
         print(
-            f"{name}, same_outline={same_outline}: {inside.sum() / whole.sum():.1%} of mask pixels are kept; "
+            f"{name}, warp={warp}: {inside.sum() / whole.sum():.1%} of mask pixels are kept; "
             f"{np.sum(inside < whole / 2)} of {len(whole)} masks lose over half"
         )
 

@@ -16,7 +16,7 @@ RECORDING = "recording or multi-frame file"
 _MAY_HOLD_SEVERAL = frozenset({".tif", ".tiff", ".webp", ".gif"})
 _ARCHIVES = frozenset({".zip", ".tar", ".gz", ".tgz", ".rar", ".7z"})
 _ADVICE = {
-    RECORDING: " To train on them, first save their frames as images.",
+    RECORDING: " To train on them, first save their frames as images, as the plugin command `gitool frames` does.",
     "archive": " Unpack any that hold frames.",
 }
 

@@ -35,6 +35,8 @@ from gitool.errors import InputError
 YOLO_NAMES = ("data.yaml", "dataset.yaml", "data.yml", "classes.txt", "obj.names")
 #: The size of a picture whose shapes are given in fractions of it.
 FRACTIONS = (1, 1)
+#: In an export, the tag of a frame whose shapes a model drew. A person accepts them by deleting it.
+MODEL_LABELLED = "model-labelled"
 
 
 @dataclass(frozen=True)

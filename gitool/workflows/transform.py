@@ -87,7 +87,12 @@ def transform_files(
             panels.insert(0, resize(rgb, height, max(1, round(rgb.shape[1] * height / rgb.shape[0]))))
         return panels[0] if len(panels) == 1 else np.hstack(panels)
 
-    convert = partial(_convert, draw=draw, reshaped=bool(preprocess.geometry))
+    def reshaped(video: Source) -> bool:
+        """Whether geometry gives its frames another shape, and so square pixels."""
+        first = next(iter(video.frames()), None) if preprocess.geometry else None
+        return first is not None and preprocess.frame(first[2]).image.shape != first[2].shape
+
+    convert = partial(_convert, draw=draw, reshaped=reshaped)
     runs = groupby(targets.items(), lambda job: job[0].is_video)  # images share the cores, and a video takes them all
     results = (map(convert, jobs) if is_video else threaded(convert, jobs) for is_video, jobs in runs)
     files = list(track(chain.from_iterable(results), "Transforming", len(targets)))
@@ -102,7 +107,7 @@ def _panels(picture: Array) -> list[Array]:
     return colour + [picture[..., [index] * 3] for index in range(whole, picture.shape[2])]
 
 
-def _convert(job: tuple[Source, Path], draw: Callable[[Array], Array], reshaped: bool) -> Converted:
+def _convert(job: tuple[Source, Path], draw: Callable[[Array], Array], reshaped: Callable[[Source], bool]) -> Converted:
     source, target = job
     try:
         if not source.is_video:
@@ -118,7 +123,7 @@ def _convert(job: tuple[Source, Path], draw: Callable[[Array], Array], reshaped:
         from gitool.data.video import write_video
 
         clip, count = source.clip(), 0
-        with write_video(target, replace(clip, aspect=Fraction(1)) if reshaped else clip) as write:
+        with write_video(target, replace(clip, aspect=Fraction(1)) if reshaped(source) else clip) as write:
             drawn = threaded(lambda batch: [(draw(rgb), seconds) for seconds, rgb in batch], _batches(source))
             for picture, seconds in track(chain.from_iterable(drawn), source.name, source.total):
                 write(picture, seconds)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -14,7 +15,7 @@ import numpy as np
 from gitool.builtin.exports.contents import Contents
 from gitool.builtin.exports.signs import is_label_studio
 from gitool.contracts import Array, Box
-from gitool.data.annotations import Drawn, drawn_by_hand, make_box, reading
+from gitool.data.annotations import MODEL_LABELLED, Drawn, drawn_by_hand, make_box, reading
 from gitool.data.images import SUFFIXES
 from gitool.data.names import counted
 from gitool.data.shapes import Shape, bitmap, ellipse, polygon, rectangle, require_size
@@ -37,7 +38,10 @@ def read(found: Contents) -> None:
                 chosen = max(
                     reversed(done), key=lambda own: (bool(own.get("ground_truth")), own.get("updated_at") or "")
                 )
-                found.add(name, _drawn(file, chosen["result"]))
+                drawn = _drawn(file, chosen["result"])
+                if chosen.get("parent_prediction") and not chosen.get("lead_time"):  # copied in bulk, never opened
+                    drawn = replace(drawn, tags=(*drawn.tags, MODEL_LABELLED))
+                found.add(name, drawn)
     if unfinished := unfinished - {None, *found.drawn}:
         found.frames = [frame for frame in found.frames if frame not in unfinished]
         found.notes.append(f"Left out {counted(len(unfinished), 'frame')} whose task was skipped or not annotated.")

@@ -15,7 +15,7 @@ from gitool.builtin.exports.contents import Contents
 from gitool.builtin.exports.signs import ROBOFLOW_COPY
 from gitool.contracts import Listing, Sample
 from gitool.data.accounting import is_frame
-from gitool.data.annotations import drawing_notes
+from gitool.data.annotations import MODEL_LABELLED, drawing_notes
 from gitool.data.images import find_files
 from gitool.data.names import counted, part_within, some
 from gitool.data.shapes import ShapeMask
@@ -59,7 +59,9 @@ def _listing(found: Contents) -> Listing:
         )
     others = [file for file in found.files if file not in found.used]
     labelled = read_labels(options, others, found.frames, True, notes)
-    samples, multi_label = _with_tags(labelled.samples, found, labelled.multi_label)
+    frames = set(found.frames)  # a table may also list those that the reader left out
+    samples = [sample for sample in labelled.samples if sample.path in frames]
+    samples, multi_label = _with_tags(_with_origins(samples, found), found, labelled.multi_label)
     drawings, parts = found.drawn.values(), found.parts()
     has_boxes = options.boxes and any(drawn.boxes or drawn.crowds for drawn in drawings)
     has_outlines = bool(options.masks) and not found.masks and any(drawn.has_outlines for drawn in drawings)
@@ -103,9 +105,16 @@ def _settled(found: Contents) -> Export:
     return options
 
 
+def _with_origins(samples: list[Sample], found: Contents) -> list[Sample]:
+    suggested = {frame for frame, drawn in found.drawn.items() if MODEL_LABELLED in drawn.tags}
+    if suggested:
+        found.notes.append(f"Model-labelled frames, which no person has accepted: {len(suggested):,}.")
+    return [replace(sample, model_labelled=sample.path in suggested) for sample in samples]
+
+
 def _with_tags(samples: list[Sample], found: Contents, multi_label: bool) -> tuple[list[Sample], bool]:
     """Where no folder or table gives labels, the tags of whole frames do."""
-    tags = {frame: drawn.tags for frame, drawn in found.drawn.items()}
+    tags = {frame: [tag for tag in drawn.tags if tag != MODEL_LABELLED] for frame, drawn in found.drawn.items()}
     if not (tagged := sum(map(bool, tags.values()))):
         return samples, multi_label
     if any(sample.label is not None for sample in samples):
