@@ -112,7 +112,7 @@ def video(folder: Path, repeats: int) -> None:
     clip = data("colonoscopy.mp4")
     for task, run, weights in [
         ("classify", "classifier", "classifier.pt"),
-        ("detect", "ours-0", "theirs-0/weights/best.pt"),
+        ("detect", "imported-0", "theirs-0/weights/best.pt"),
     ]:
         cpu: dict[str, list[float]] = {"gitool": [], "yolo": []}
 
