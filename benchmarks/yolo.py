@@ -85,7 +85,10 @@ def score(folder: Path, ours: gitool.Run, seed: int) -> None:
     """Theirs is imported, so that both are scored in one way."""
     samples, groups = split(ours.path, "test")
     theirs = gitool.import_model(folder / f"theirs-{seed}/weights/best.pt", out=folder / f"imported-{seed}")
-    for name, model in (("ours", gitool.load(ours)), ("theirs", gitool.load(theirs, "model.suppression=hard"))):
+    for name, model in (
+        ("ours", gitool.load(ours.path)),
+        ("theirs", gitool.load(theirs.path, "model.suppression=hard")),
+    ):
         found = model.predict([sample.path for sample in samples])
         metrics = (
             gitool.Evaluator.model_validate("detection").build()(gitool.Evidence(samples, found, groups, [])).metrics

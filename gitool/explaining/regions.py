@@ -182,7 +182,7 @@ class Probe:
 
     def observe(self, labels: Array, shown: Array) -> tuple[Array, list[Array]]:
         """As `ask`, and each row's class activation maps if the predictor gives any."""
-        return self._answers(hide(self.frame, np.take(row, labels), self.fill) for row in shown)
+        return self._answers(hide(self.frame, shown[row][labels], self.fill) for row in range(len(shown)))
 
     def _answers(self, frames: Iterable[Array]) -> tuple[Array, list[Array]]:
         scores, maps = [np.empty(0)], list[Array]()

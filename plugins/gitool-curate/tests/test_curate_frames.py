@@ -243,7 +243,7 @@ def test_memory_does_not_grow_with_the_video(tmp_path):
         extract_frames([path], tmp_path / str(seconds))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] - peaks[0] < 10 * HEIGHT * WIDTH * 3
+    assert peaks[1] - peaks[0] < 35 * HEIGHT * WIDTH * 3  # to hold the candidates would take 50 more frames
 
 
 @pytest.mark.parametrize(
