@@ -163,7 +163,7 @@ class Probe:
         if quick is None:
             return
         rows, columns = np.indices(self.frame.shape[:2]) * 8 // len(self.frame)
-        halves = [rows < 4, rows >= 4, (rows + columns) % 2 == 0, (rows // 2 + columns // 2) % 2 == 1]
+        halves: list[Any] = [rows < 4, rows >= 4, (rows + columns) % 2 == 0, (rows // 2 + columns // 2) % 2 == 1]
         frames = [hide(self.frame, shown, self.fill) for shown in halves]
         expected = self.link(np.r_[self.probability, self.baseline, self.score(frames)])
         self._run = quick.run
@@ -182,7 +182,7 @@ class Probe:
 
     def observe(self, labels: Array, shown: Array) -> tuple[Array, list[Array]]:
         """As `ask`, and each row's class activation maps if the predictor gives any."""
-        return self._answers(hide(self.frame, shown[row][labels], self.fill) for row in range(len(shown)))
+        return self._answers(hide(self.frame, row.take(labels), self.fill) for row in shown)
 
     def _answers(self, frames: Iterable[Array]) -> tuple[Array, list[Array]]:
         scores, maps = [np.empty(0)], list[Array]()
