@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 from gitool.errors import BusyError, InputError
@@ -199,3 +200,14 @@ def require_empty(folder: Path) -> None:
     """Refuse an output folder that already holds something."""
     if folder.exists() and (not folder.is_dir() or any(not item.name.startswith(".") for item in folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder. Choose another --out.")
+
+
+@contextmanager
+def atomic_folder(folder: Path) -> Iterator[Path]:
+    """Yields a path at which to make a folder, which becomes the absent or empty `folder` if all goes well."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
+        yield (draft := Path(scratch, "draft"))
+        if folder.exists():
+            folder.rmdir()
+        draft.rename(folder)

@@ -6,13 +6,12 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
 
 from gitool.errors import GitoolError, InputError
-from gitool.files import keep_out, require_empty, unused, write_bytes, write_json, write_text
+from gitool.files import atomic_folder, keep_out, require_empty, unused, write_bytes, write_json, write_text
 from gitool.inference import quantise
 from gitool.inference.loading import find_run, load
 from gitool.inference.migrations import PROTOTYPES
@@ -35,9 +34,8 @@ def export(
     folder = unused(Path("bundles", source.path.resolve().name + ending)) if out is None else Path(out)
     require_empty(folder)
     keep_out(folder, {path.parent for path, _ in _frames(source, "train", "val", "test")})
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
-        draft, checks = Path(scratch, "bundle"), []
+    with atomic_folder(folder) as draft:
+        checks = []
         name = Run.open(source.path.resolve().parents[1]).info.name if _is_fold(source) else source.info.name
         bundle = _copy(source, draft, precision, name)
         for number, fit in enumerate(source.folds or [source]):
@@ -64,9 +62,6 @@ def export(
         write_json(draft / "metrics.json", {**kept, "int8": checks})
         Run.open(draft).seal("metrics.json")
         write_text(draft / "README.md", model_card(bundle.info, kept))
-        if folder.exists():
-            folder.rmdir()
-        draft.rename(folder)
     return Run.open(folder)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from gitool.contracts import Imported, ImportRequest, Model, TaskContext, TaskType
 from gitool.data.names import name_key
 from gitool.errors import InputError
-from gitool.files import require_empty, safe_name, unused, write_bytes, write_json
+from gitool.files import atomic_folder, require_empty, safe_name, unused, write_bytes, write_json
 from gitool.inference.loading import load
 from gitool.inference.preprocess import Preprocess
 from gitool.inference.run import GRAPH, IMPORTED, RUNS, WEIGHTS, Preprocessing, Run, RunInfo
@@ -54,14 +53,9 @@ def import_model(
         raise InputError(_unknown(request.source))
     for note in found.notes:
         log.info(note)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
-        draft = Path(scratch, "run")
+    with atomic_folder(folder) as draft:
         _write(draft, found, name, (request.weights or Path(model)).name, task_types(found, task))
         load(draft).predict(trial_pictures(found.task.image_size)[2:3])
-        if folder.exists():
-            folder.rmdir()
-        draft.rename(folder)
     return Run.open(folder)
 
 

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from gitool.contracts import Array, Listing, Validation
 from gitool.data.names import counted, finding_of
 from gitool.errors import InputError, suggest
-from gitool.files import digest, keep_out, require_empty, unused, write_csv, write_json
+from gitool.files import atomic_folder, digest, keep_out, require_empty, unused, write_csv, write_json
 from gitool.inference.loading import find_run, load
 from gitool.inference.migrations import PROTOTYPES
 from gitool.inference.predictor import TrainedModel
@@ -64,9 +63,8 @@ def recalibrate(
         listing = job.outside_listing()[0]
         calibrations, basis = _on_frames(predictor, listing, point), counted(len(listing.samples), "local frame")
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
-        draft, cautions = Path(scratch, "run"), [*source.info.cautions, UNTESTED.format(basis)]
+    with atomic_folder(folder) as draft:
+        cautions = [*source.info.cautions, UNTESTED.format(basis)]
         copies = [_copy(fit, draft / "folds" / str(number), listing) for number, fit in enumerate(source.folds)]
         parent = _copy(source, draft, listing)
         for fit, calibration in zip(copies or [parent], calibrations, strict=True):
@@ -77,9 +75,6 @@ def recalibrate(
         Run.open(draft).seal(
             "metrics.json", name=f"{source.info.name}, recalibrated", finished=now(), cautions=cautions
         )
-        if folder.exists():
-            folder.rmdir()
-        draft.rename(folder)
     return Run.open(folder)
 
 
