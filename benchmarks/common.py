@@ -1,9 +1,11 @@
 """What the benchmarks share: the data folder, and timing two things side by side."""
 
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -18,6 +20,21 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def measured(*arguments: object) -> tuple[float, float]:
+    """The seconds that a gitool command takes, and the most gigabytes that it and its processes hold together."""
+    import psutil
+
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen([sys.executable, "-m", "gitool", *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+        while True:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
+            with suppress(psutil.TimeoutExpired):
+                if process.wait(0.2):
+                    sys.exit(f"gitool {arguments[0]} failed.")
+                return time.perf_counter() - start, peak / 1e9
 
 
 def side_by_side(title: str, ours: Callable[[], object], theirs: Callable[[], object], repeats: int = 3) -> float:

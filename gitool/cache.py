@@ -83,8 +83,11 @@ def _trim_now_and_then(folder: Path, limit: int) -> None:
         _trimmed[folder] = began + 20 * (time.monotonic() - began)
 
 
-def trim(folder: Path, limit: int) -> None:
-    """Remove what killed jobs left, and the entries that are long unused or, oldest first, past `limit` bytes."""
+def trim(folder: Path, limit: int, spare: float = 0) -> None:
+    """Remove what killed jobs left, and the entries that are long unused or, oldest first, past `limit` bytes.
+
+    Those that were used in the last `spare` seconds stay.
+    """
     entries = []
     for path in (*folder.glob("*"), *folder.glob("[0-9a-f][0-9a-f]/*")):
         with suppress(OSError, BusyError):  # another process may be using or removing the same files
@@ -100,6 +103,7 @@ def trim(folder: Path, limit: int) -> None:
     total = 0
     for number, (used, size, path) in enumerate(sorted(entries, reverse=True)):
         total += size
-        if (number and total > limit) or time.time() - used > UNUSED:
+        age = time.time() - used
+        if (number and total > limit and (age > spare or not spare)) or age > UNUSED:
             with suppress(OSError):
                 path.unlink()

@@ -97,8 +97,12 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) 
 def stream_csv(path: Path) -> Iterator[dict[str, str]]:
     """Read back a file from `write_csv`. Users' own tables go through `read_table`."""
     with open_csv(path, "r") as file:
-        for row in csv.DictReader(file, restval=""):
-            yield {key: from_cell(text) for key, text in row.items() if key is not None}
+        rows = csv.reader(file)
+        header = next(rows, [])
+        for cells in filter(None, rows):
+            if len(cells) < len(header) or "'" in "".join(cells):
+                cells = [*map(from_cell, cells), *[""] * len(header)]
+            yield dict(zip(header, cells, strict=False))
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:

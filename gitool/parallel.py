@@ -1,14 +1,22 @@
 """Running NumPy and OpenCV work on every core, in order, with bounded memory."""
 
 import os
+import signal
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+#: A worker process has one thread, and glibc keeps the memory that it frees, which is soon wanted again.
+_WORKER = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
+    **dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), str(2**25)),
+}
 
 
 def cores() -> int:
@@ -21,17 +29,41 @@ def cores() -> int:
 def threaded(function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
     """`map` on threads. It reads only a few items ahead, so `items` may be a stream of any length."""
     workers = workers or min(cores(), 16)
-    pending: deque[Future[R]] = deque()
     with ThreadPoolExecutor(workers) as pool:
-        try:
-            for item in items:
-                pending.append(pool.submit(function, item))
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
-            while pending:
+        yield from _in_order(pool, function, items, 2 * workers)
+
+
+def in_processes(function: Callable[[T], R], items: Sequence[T], least: int) -> Iterator[R]:
+    """`map` for many quick calls that hold Python's lock. Fewer than `least` are not worth starting processes for."""
+    workers = min(cores(), 16, 2 * len(items) // least)
+    if workers < 2:
+        yield from threaded(function, items)
+        return
+    from joblib.externals.loky import ProcessPoolExecutor  # unlike the standard one, it needs no guard in a script
+
+    quiet = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)  # this process answers Ctrl-C for them all
+    # With a timeout, workers do not outlive a process that is killed.
+    with ProcessPoolExecutor(workers, timeout=20, initializer=quiet, env=_WORKER) as pool:
+        for results in _in_order(pool, partial(_each, function), chunks(items, least // 20 + 1), 2 * workers):
+            yield from results
+
+
+def _each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    return list(map(function, items))
+
+
+def _in_order(pool: Executor, function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
                 yield pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -13,7 +13,7 @@ from pydicom import Dataset, FileMetaDataset, encaps, pixels, uid
 from gitool import InputError, image_size, read_image
 from gitool.data.dicom import patient_key
 from gitool.data.images import read_values
-from gitool.data.inputs import find_inputs, frame_count
+from gitool.data.inputs import frame_count, survey_inputs
 from gitool.data.video import write_video
 
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
@@ -38,7 +38,7 @@ def encapsulate(made, syntax, fragments):
 
 def save(made, path):
     made.save_as(path, enforce_file_format=True)
-    return find_inputs([path])[0]
+    return survey_inputs([path]).sources[0]
 
 
 def pictures(source):
@@ -107,7 +107,7 @@ def test_deep_colour_and_palette(tmp_path):
     ],
 )
 def test_lossless_copies_read_alike(compressed, plain):
-    first, second = map(pictures, find_inputs([SAMPLES / compressed, SAMPLES / plain]))
+    first, second = map(pictures, survey_inputs([SAMPLES / compressed, SAMPLES / plain]).sources)
     assert first.std() > 10 and (first == second).all()
     if plain.startswith("SC"):
         assert (first[0] == pixels.pixel_array(SAMPLES / plain)).all()
@@ -117,7 +117,7 @@ def test_a_file_with_no_preamble(tmp_path):
     made = dataset(FRAMES[0])
     del made.file_meta
     made.save_as(tmp_path / "old", implicit_vr=True, little_endian=True)
-    assert (pictures(find_inputs([tmp_path])[0]) == FRAMES[0]).all()
+    assert (pictures(survey_inputs([tmp_path]).sources[0]) == FRAMES[0]).all()
 
 
 @pytest.mark.parametrize("promised", [3, 5])
@@ -152,7 +152,7 @@ def test_a_folder_passes_over_reports_but_not_damaged_pictures(tmp_path):
     (tmp_path / "report").write_bytes((SAMPLES / "reportsi.dcm").read_bytes())
     cut = save(dataset(FRAMES), tmp_path / "cut").path
     cut.write_bytes(cut.read_bytes()[:300])
-    (source,) = find_inputs([tmp_path])
+    (source,) = survey_inputs([tmp_path]).sources
     with pytest.raises(InputError, match="cut: read 0 of"):
         pictures(source)
 

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from gitool import InputError, Mapping, find_images, image_size, read_image
 from gitool.data.images import read_values
-from gitool.data.inputs import find_inputs, frame_count, kind_of
+from gitool.data.inputs import frame_count, kind_of, survey_inputs
 
 PICTURE = np.kron(
     np.array([[[200, 30, 30], [30, 200, 30], [30, 30, 200]]] * 2, np.uint8), np.ones((16, 16, 1), np.uint8)
@@ -136,7 +136,7 @@ def test_no_page_is_dropped(tmp_path, kind):
     pages, path = [np.roll(NOISE, shift, 1) for shift in range(4)], tmp_path / f"a.{kind}"
     first, *others = map(Image.fromarray, pages)
     first.save(path, save_all=True, append_images=others, lossless=True)
-    (source,) = find_inputs([path])
+    (source,) = survey_inputs([path]).sources
     assert frame_count(path) == source.total == 4
     assert np.array_equal([rgb for _, _, rgb in source.frames()], pages)
     for read in (read_image, read_values):
@@ -162,7 +162,7 @@ def test_a_tiff_that_has_lost_pages_says_so(tmp_path, kept):
         end = file.pages[kept].offset
     path.write_bytes(path.read_bytes()[:end])
     with pytest.raises(InputError, match=f"cut short after page {kept}"):
-        list(find_inputs([path])[0].frames())
+        list(survey_inputs([path]).sources[0].frames())
 
 
 def save_deep(path, values, bits=None):
@@ -206,7 +206,7 @@ def test_what_may_be_fourteen_bits_gets_a_warning(tmp_path, caplog):
 
 def test_a_dark_page_takes_its_depth_from_the_others(tmp_path):
     path = save_deep(tmp_path / "a.tif", np.array([NOISE.astype(int) * 4, NOISE.astype(int) * 257]))
-    assert np.array_equal([rgb for _, _, rgb in find_inputs([path])[0].frames()], [NOISE // 64, NOISE])
+    assert np.array_equal([rgb for _, _, rgb in survey_inputs([path]).sources[0].frames()], [NOISE // 64, NOISE])
 
 
 @pytest.mark.parametrize(("name", "channels"), [("a.png", 2), ("a.png", 4), ("a.tif", 4)])

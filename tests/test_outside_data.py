@@ -42,3 +42,25 @@ def test_what_training_fixed_cannot_be_overridden(tiny_run):
     for override in ("train.epochs=1", "model.width=2"):
         with pytest.raises(gitool.InputError, match=r"[Cc]annot"):
             gitool.evaluate(tiny_run.path, override)
+
+
+def test_training_data_is_listed_again_only_once_it_has_changed(tiny_recipe, tiny_run, tmp_path, monkeypatch):
+    rows = read_csv(tiny_run.path / "split.csv")
+    paths = [Path(tiny_run.info.data["root"], row["path"]) for row in rows]
+    labels = [row["label"] for row in rows]
+    write_csv(tmp_path / "ours.csv", ["path", "label"], zip(paths, labels, strict=True))
+    recipe = {"data": str(tmp_path / "ours.csv"), "model": "cnn", "train": {"epochs": 1, "image_size": 32}}
+    run = gitool.train(recipe, "report=none", out=tmp_path / "run")
+    fresh = gitool.Dataset.model_validate({"use": "phantom", "frames": 12, "size": 64, "seed": 5}).build().samples
+    theirs = [(sample.path, sample.label, "p1" if n < 4 else "p2") for n, sample in enumerate(fresh)]
+    write_csv(tmp_path / "theirs.csv", ["path", "label", "patient"], theirs)
+
+    def scored(name):
+        found = gitool.evaluate(run.path, data=tmp_path / "theirs.csv", patients="same", out=tmp_path / name)
+        return found["test"]["frames"]
+
+    with monkeypatch.context() as patch:
+        patch.setattr("gitool.workflows.evaluate.own_listing", None)
+        assert scored("before") == 12
+    write_csv(tmp_path / "ours.csv", ["path", "label", "patient"], zip(paths, labels, ["p1"] * len(rows), strict=True))
+    assert scored("after") == 8

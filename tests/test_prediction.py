@@ -11,7 +11,7 @@ import pytest
 import gitool
 from gitool.data.video import write_video
 from gitool.files import read_csv
-from gitool.inference import quantise
+from gitool.inference import precision
 from gitool.workflows.predict import journal
 from gitool.workflows.predict.files import PredictionFiles
 
@@ -129,7 +129,7 @@ def test_int8_is_kept_only_if_every_class_agrees(tiny_run, surest, tmp_path, mon
     small = gitool.export(tiny_run.path, tmp_path / "small", "int8")
     assert b"QuantizeLinear" in (small.path / "model.onnx").read_bytes()
     assert gitool.load(small.path).predict(surest).predicted == ["normal", "lesion"]
-    monkeypatch.setattr(quantise, "DRIFT", 0)
+    monkeypatch.setattr(precision, "DRIFT", 0)
     with pytest.raises(gitool.GitoolError, match="does not agree"):
         gitool.export(tiny_run.path, tmp_path / "refused", "int8")
     assert [path.name for path in tmp_path.iterdir()] == ["small"]

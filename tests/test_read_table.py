@@ -68,3 +68,11 @@ def test_bad_tables_are_explained(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_table(tmp_path / name, ["path"])
+
+
+@pytest.mark.parametrize(("limit", "cause"), [("MOST_ROWS", "rows"), ("MOST_BYTES", "GB")])
+def test_a_table_past_a_limit_is_refused(tmp_path, monkeypatch, limit, cause):
+    (tmp_path / "long.csv").write_text("path,label\n" + "a.png,polyp\n" * 30)
+    monkeypatch.setattr(f"gitool.data.tables.{limit}", 20)
+    with pytest.raises(InputError, match=rf"long\.csv.* over .*{cause}"):
+        read_table(tmp_path / "long.csv")

@@ -61,7 +61,7 @@ def test_onnx_torch_eval_and_train_give_the_same_probabilities(tiny_run, tmp_pat
 
 
 def test_an_interrupted_run_of_the_saved_recipe_resumes_to_the_same_weights(tiny_run, tmp_path, monkeypatch):
-    original, tested = FrameSet.batch, set(frames_of(tiny_run))
+    original, tested = FrameSet._read, set(frames_of(tiny_run))
     seen = []
 
     def batch(self, positions, rng=None):
@@ -71,7 +71,7 @@ def test_an_interrupted_run_of_the_saved_recipe_resumes_to_the_same_weights(tiny
             raise KeyboardInterrupt
         return original(self, positions, rng)
 
-    monkeypatch.setattr(FrameSet, "batch", batch)
+    monkeypatch.setattr(FrameSet, "_read", batch)
     monkeypatch.chdir(tmp_path)
     with pytest.raises(KeyboardInterrupt):
         gitool.train(tiny_run.path / "recipe.yaml")
@@ -208,3 +208,13 @@ def test_two_processes_make_one_run(tiny_recipe, tiny_run, tmp_path):
     assert [path.name for path in (tmp_path / "runs").iterdir()] == ["tiny"]
     assert json.loads(done.stdout)["test"]["balanced_accuracy"]["value"] >= 0.8
     assert frames_of(gitool.Run.open(tmp_path / "runs/tiny")) == frames_of(tiny_run)
+
+
+@pytest.mark.parametrize("model", ["model.use=cnn", "model={use: unet, encoder: test_resnet, pretrained: false}"])
+def test_frames_that_do_not_fit_in_the_cache_train_to_the_same_weights(tiny_recipe, tmp_path, monkeypatch, model):
+    settings = model, "train.epochs=2", "transforms=[field-of-view]", "report=none"
+    whole = gitool.train(tiny_recipe, *settings, out=tmp_path / "whole")
+    monkeypatch.setenv("GITOOL_CACHE", str(tmp_path / "cache"))
+    part = gitool.train(tiny_recipe, *settings, "train.cache_gb=0.0002", out=tmp_path / "part")
+    assert weights(part.path) == weights(whole.path)
+    assert 0 < sum(file.stat().st_size for file in (tmp_path / "cache/frames").iterdir()) <= 0.0002 * 2**30

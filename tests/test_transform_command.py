@@ -7,8 +7,9 @@ import pytest
 from PIL import Image, ImageSequence
 
 import gitool
-from gitool.data.inputs import find_inputs
+from gitool.data.inputs import survey_inputs
 from gitool.data.video import Clip, write_video
+from gitool.workflows import transform
 from gitool.workflows.transform import _panels, choose_transforms
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
@@ -33,7 +34,7 @@ def test_a_folder_keeps_its_names_rate_and_count(gitool_cli, frames, tmp_path):
     assert json.loads(gitool_cli("transform", frames, *GREY, "--out", "out", "--json").stdout)["frames"] == 32
     assert names(tmp_path / "out") == ["a.png", "clip.mp4", "sub/b=1.JPG"]
     assert (gitool.read_image(tmp_path / "out/a.png") == gitool.make_transform("grayscale")(RGB)).all()
-    (video,) = find_inputs([tmp_path / "out/clip.mp4"])
+    (video,) = survey_inputs([tmp_path / "out/clip.mp4"]).sources
     assert video.clip() == Clip(30, Fraction(30000, 1001))
     assert max(np.ptp(rgb, axis=2).max() for _, _, rgb in video.frames()) <= 2
 
@@ -114,3 +115,24 @@ def test_pages_stay_pages_and_namesakes_keep_their_suffixes(gitool_cli, frames, 
     for name in ("stack.tif", "stack.webp.tif"):
         written = [np.array(page) for page in ImageSequence.Iterator(Image.open(tmp_path / "out" / name))]
         assert np.array_equal(written, [gitool.make_transform("grayscale")(page) for page in pages])
+
+
+def test_an_interrupted_folder_goes_on_and_another_job_does_not(gitool_cli, frames, tmp_path, monkeypatch):
+    written, original = [], transform.write_image
+
+    def write(path, image):
+        written.append(path.name)
+        if written == ["a.png", "b=1.JPG"]:
+            raise KeyboardInterrupt
+        original(path, image)
+
+    monkeypatch.setattr(transform, "write_image", write)
+    with pytest.raises(KeyboardInterrupt):
+        transform.transform_files([frames], choose_transforms(["grayscale"]), tmp_path / "out")
+    (tmp_path / "out/.partial-0123456789ab.png").write_bytes(b"left by a kill")
+    assert "exists" in gitool_cli("transform", frames, *GREY, "--preview", "--out", tmp_path / "out").stderr
+    assert (
+        json.loads(gitool_cli("transform", frames, *GREY, "--out", tmp_path / "out", "--json").stdout)["frames"] == 32
+    )
+    assert written == ["a.png", "b=1.JPG", "b=1.JPG"]
+    assert names(tmp_path / "out") == ["a.png", "clip.mp4", "sub/b=1.JPG"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gitool import InputError, write_image
-from gitool.data.inputs import find_inputs, frame_count, kind_of
+from gitool.data.inputs import frame_count, kind_of, survey_inputs
 from gitool.data.video import Clip, write_video
 
 COUNT = 40
@@ -57,14 +57,14 @@ def record(path, codec="libx264", stamps=range(COUNT), sound=0):
 
 
 def read(path):
-    (source,) = find_inputs([path])
+    (source,) = survey_inputs([path]).sources
     return list(source.frames())
 
 
 def read_until_error(path):
     frames = []
     with pytest.raises(InputError) as error:
-        for frame in find_inputs([path])[0].frames():
+        for frame in survey_inputs([path]).sources[0].frames():
             frames.append(frame)
     return frames, str(error.value)
 
@@ -222,7 +222,7 @@ def test_progressive_detail_is_kept(tmp_path):
 )
 def test_other_containers_are_found_by_name_or_content(tmp_path, suffix, codec):
     (tmp_path / "copy").write_bytes(record(tmp_path / f"a.{suffix}", codec).read_bytes())
-    for source in find_inputs([tmp_path / f"a.{suffix}", tmp_path / "copy"]):
+    for source in survey_inputs([tmp_path / f"a.{suffix}", tmp_path / "copy"]).sources:
         assert [number(rgb) for _, _, rgb in source.frames()] == list(range(COUNT))
         assert frame_count(source.path) == COUNT and not source.cautions
 
@@ -299,7 +299,7 @@ def test_a_second_video_track_is_mentioned(tmp_path):
     with av.open(str(tmp_path / "a.mkv"), "w") as container:
         for stream in [container.add_stream("mpeg4", 25, width=64, height=48) for _ in range(2)]:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(0))) + stream.encode(None))
-    assert "first of its 2 video tracks" in find_inputs([tmp_path])[0].cautions[0]
+    assert "first of its 2 video tracks" in survey_inputs([tmp_path]).sources[0].cautions[0]
 
 
 @pytest.mark.parametrize("times", [[0.0], [0, 0.04, 0.08, 0.5, 0.51, 3, 3.2, 9], [0, 2, 4, 4.1, 4.2, 4.3, 4.4]])
@@ -319,7 +319,7 @@ def test_the_writer_keeps_rate_and_pixel_shape(tmp_path):
     with write_video(tmp_path / "a.mp4", clip) as write:
         for index in range(10):
             write(picture(index), None)
-    assert find_inputs([tmp_path / "a.mp4"])[0].clip() == clip
+    assert survey_inputs([tmp_path / "a.mp4"]).sources[0].clip() == clip
     with av.open(str(tmp_path / "a.mp4")) as container:
         codec = container.streams.video[0].codec_context
         assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
@@ -337,12 +337,12 @@ def test_folders_expand_in_natural_order(tmp_path):
         write_image(tmp_path / name, picture(0))
     record(tmp_path / "g.mp4").rename(tmp_path / "g")
     (tmp_path / "notes.txt").write_text("no picture")
-    found = [(s.name, s.is_video, s.total) for s in find_inputs([tmp_path, tmp_path / "f2.jpg"])]
+    found = [(s.name, s.is_video, s.total) for s in survey_inputs([tmp_path, tmp_path / "f2.jpg"]).sources]
     assert found == [("f2.jpg", False, 1), ("f10.png", False, 1), ("g", True, COUNT), ("sub/f1.png", False, 1)]
     (tmp_path / "empty").mkdir()
     for name, cause in (("notes.txt", "not an image"), ("gone", "no such file"), ("empty", "holds no images")):
         with pytest.raises(InputError, match=cause):
-            find_inputs([tmp_path / name])
+            survey_inputs([tmp_path / name])
 
 
 @pytest.mark.parametrize("name", ["a.avi", "a.mp4", "100%d.mkv"])

@@ -32,7 +32,7 @@ def map_colours(survey: Survey, clusters: int, seed: int) -> ColourMap | None:
     from sklearn.decomposition import PCA
 
     frames = np.sort(np.random.default_rng(seed).permutation(survey.readable)[:MAPPED])
-    histograms = np.array([colours(survey.facts["fingerprint"]["thumbnail"][i]) for i in frames])
+    histograms = np.array(list(map(colours, survey.details("fingerprint", frames)["thumbnail"])))
     if (different := len({row.tobytes() for row in histograms})) < 3:
         return None
     histograms = histograms[:, histograms.any(axis=0)]

@@ -11,6 +11,7 @@ import numpy as np
 
 from gitool.auditing.checks import Misfit, Overlap, find_conflicts, members
 from gitool.auditing.clusters import ColourMap
+from gitool.auditing.duplicates import LONG, long_videos
 from gitool.auditing.shortcuts import is_shortcut, shortcut_blocks
 from gitool.auditing.survey import Survey
 from gitool.contracts import Array, Block, Caution, Estimate, Listing, Table
@@ -54,7 +55,8 @@ class Audit:
 
     def without_tissue(self) -> list[int]:
         """The frames that show only a blank screen, colour bars or a menu."""
-        return [index for index in self.survey.readable.tolist() if not self.survey.tissue[index]]
+        readable = self.survey.readable
+        return readable[~self.survey.tissue[readable]].tolist()
 
     def tally(self, field: str) -> dict[str, dict[str, int]]:
         """The frames and the groups of each label or source."""
@@ -135,6 +137,11 @@ class Audit:
             yield f"With field-of-view the {name} probe scores {score}: {verdict}."
 
     def _copies(self) -> Iterator[Block]:
+        if long := long_videos([sample.group for sample in self.listing.samples]):
+            yield (
+                f"Near-copies were sought between all patients and videos, but not within the {len(long):,} that have "
+                f"over {LONG} frames, which no split divides."
+            )
         if not self.copies:
             yield "No near-copies were found."
             return

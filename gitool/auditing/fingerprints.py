@@ -1,17 +1,16 @@
-"""What is kept of an image in order to recognise its copies: a thumbnail, keypoints and a summary of its texture."""
+"""What is kept of an image in order to recognise its copies: a thumbnail and keypoints."""
 
 from __future__ import annotations
-
-from functools import cache
 
 import cv2
 import numpy as np
 
+from gitool.auditing.filters import shading, visible
 from gitool.auditing.tissue import GRID, find_tissue
 from gitool.contracts import Array
 from gitool.data.field_of_view import crop, fill, in_own_box
 
-SIDE, KEYPOINTS, TEXTURES = 64, 128, 1024
+SIDE, KEYPOINTS = 64, 128
 #: Images with a shorter side are so few pixels that they agree by chance. They are grouped only if identical.
 SMALLEST = 32
 #: Graphics are cut out of a picture once they cover this share of it. A comparison withstands less.
@@ -24,10 +23,10 @@ FINGERPRINT = np.dtype(
     [
         ("tissue", np.bool_),
         ("thumbnail", np.uint8, (SIDE, SIDE, 3)),
+        ("shading", np.float16, (SIDE // 2, SIDE // 2)),
         ("keypoints", np.int16),
         ("points", np.float16, (KEYPOINTS, 2)),
         ("descriptors", np.uint8, (KEYPOINTS, 16)),
-        ("texture", np.float16, TEXTURES),
     ]
 )
 
@@ -35,9 +34,9 @@ FINGERPRINT = np.dtype(
 MIRROR = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8) % 8].ravel()
 
 
-def fingerprint(rgb: Array, outline: Array) -> Array:
-    """The `FINGERPRINT` of a frame whose picture has this outline."""
-    record = np.zeros((), FINGERPRINT)
+def fingerprint(rgb: Array, outline: Array) -> tuple[Array, Array]:
+    """The `FINGERPRINT` of a frame whose picture has this outline, and the square roots of its SIFT descriptors."""
+    record, roots = np.zeros((), FINGERPRINT), np.zeros((0, 128), np.float32)
     tissue, graphics = find_tissue(rgb)
     record["tissue"] = tissue.any()
     outlined = fill(outline, GRID, GRID)
@@ -48,8 +47,9 @@ def fingerprint(rgb: Array, outline: Array) -> Array:
         inside, small_inside = (fill(in_own_box(outline), side, side) for side in (2 * SIDE, SIDE))
     record["thumbnail"] = cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA) * small_inside[..., None]
     if min(rgb.shape[:2]) < SMALLEST or not tissue.any():
-        return record
+        return record, roots
 
+    record["shading"] = shading(record["thumbnail"])
     usable = visible(picture * inside[..., None], margin=3)
     sift = cv2.SIFT.create(2 * KEYPOINTS, contrastThreshold=0.004)  # a tenth of the usual: capsule frames are smooth
     found, descriptors = sift.detectAndCompute(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), usable)
@@ -58,9 +58,8 @@ def fingerprint(rgb: Array, outline: Array) -> Array:
         roots = np.sqrt(descriptors[best])
         record["keypoints"] = count
         record["points"][:count] = np.array([found[i].pt for i in best]) / 2 - 0.25
-        record["descriptors"][:count] = np.packbits(roots > np.median(roots, axis=1, keepdims=True), axis=1)
-        record["texture"] = _texture(roots)
-    return record
+        record["descriptors"][:count] = np.packbits(roots > np.sort(roots, axis=1)[:, 63:64], axis=1)  # the median
+    return record, roots
 
 
 def _crop_to_tissue(rgb: Array, tissue: Array) -> tuple[Array, Array, Array]:
@@ -70,31 +69,6 @@ def _crop_to_tissue(rgb: Array, tissue: Array) -> tuple[Array, Array, Array]:
     own = tissue[y : y + height, x : x + width].astype(np.float32)
     inside, small_inside = (cv2.resize(own, (side, side)) > 0.99 for side in (2 * SIDE, SIDE))
     return crop(rgb, box, 2 * SIDE, 2 * SIDE).image * inside[..., None], inside, small_inside
-
-
-def visible(picture: Array, margin: int = 1) -> Array:
-    """1 where a picture shows something, and 0 within `margin` pixels of its surround or a blacked-out box."""
-    lit = 1 - cv2.inRange(picture, (0, 0, 0), (6, 6, 6)) // 255
-    return cv2.erode(lit, np.ones((2 * margin + 1, 2 * margin + 1), np.uint8))
-
-
-def _texture(descriptors: Array) -> Array:
-    """Random Fourier features (Rahimi and Recht, 2007), averaged over the descriptors and their mirror images.
-
-    The dot product of two of these grows with the number of patches that two pictures share.
-    """
-    centred = descriptors - descriptors.mean(axis=1, keepdims=True)
-    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-6
-    frequencies, phases = _waves()
-    angles = np.vstack([centred, centred[:, MIRROR]]) @ frequencies
-    angles += phases  # in place, which is faster than making two more such arrays
-    return np.cos(angles, out=angles).mean(axis=0)
-
-
-@cache
-def _waves() -> tuple[Array, Array]:
-    rng = np.random.RandomState(0)  # unlike the newer generators, its stream is the same in every NumPy
-    return rng.normal(0, 3.5, (128, TEXTURES)).astype(np.float32), rng.uniform(0, 2 * np.pi, TEXTURES).astype("f")
 
 
 def colours(thumbnail: Array) -> Array:

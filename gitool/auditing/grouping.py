@@ -45,7 +45,7 @@ class Grouping:
 def group_frames(samples: Sequence[Sample]) -> Grouping:
     """Read every frame, and join those that share a patient or a video, or are near-copies."""
     seen = survey([sample.path for sample in samples])
-    copies = find_duplicates(seen, [sample.group for sample in samples])[seen.readable]
+    copies = find_duplicates(seen, [sample.group for sample in samples], thorough=True)[seen.readable]
     kept, digests = [samples[i] for i in seen.readable], [seen.digests[i] for i in seen.readable]
     groups = link(kept, copies) if kept else copies
     sizes = [(height, width) for height, width in seen.facts["size"][seen.readable].tolist()]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import chain
 
 import cv2
 import numpy as np
 
-from gitool.auditing.fingerprints import MIRROR, SIDE, colours, visible
+from gitool.auditing.filters import band_pass, blur, shading, to_grey, visible
+from gitool.auditing.fingerprints import MIRROR, SIDE, colours
 from gitool.contracts import Array
 
 #: The least agreement of (colour, fine detail, shading) that will do: for a copy, whatever became of its colours;
@@ -48,11 +49,11 @@ def same_scene(first: Array, second: Array) -> bool:
 def _match(first: Array, second: Array) -> Array | None:
     """The affine map under which two fingerprints agree, if there is one."""
     one, other = first["thumbnail"], second["thumbnail"]
-    colour = colours(one) @ colours(other)
-    rules = [rule for rule in (COPY, NEXT, NEAR) if colour >= rule[0]]
-    for matrix, places in chain(_align_keypoints(first, second), _align_shading(one, other) if NEXT in rules else ()):
+    colour = cache(lambda: float(colours(one) @ colours(other)))  # most pairs never need it
+    for matrix, places in chain(_align_keypoints(first, second), _align_shading(first, second, colour)):
         detail = _detail_agreement(one, other, matrix, skip_blank=places >= PLACES)
-        needed = min((shade for _, least, shade in rules if detail >= least), default=None)
+        met = (shade for alike, least, shade in (COPY, NEXT, NEAR) if detail >= least and colour() >= alike)
+        needed = min(met, default=None)
         if needed is None or (needed >= 0 and _shading_agreement(one, other, matrix) < needed):
             continue
         if (places and detail >= COPY[1]) or not (_is_plain(one) or _is_plain(other)):
@@ -66,7 +67,7 @@ def _static_part(one: Array, other: Array, matrix: Array) -> Array | None:
     shared = (visible(moved) & visible(other)).view(bool)
     if shared.mean() < OVERLAP:
         return None
-    correlation = _local_correlation(_grey(moved), _grey(other), shared)[0]
+    correlation = _local_correlation(to_grey(moved), to_grey(other), shared)[0]
     static = shared & (correlation > EXACT)
     widened = cv2.dilate(static.view(np.uint8), np.ones((5, 5), np.uint8))
     rest = shared & (widened == 0)
@@ -83,6 +84,7 @@ def _without(record: Array, part: Array) -> Array:
     """A fingerprint with a part of its picture blacked out, and the keypoints there dropped."""
     rest = np.array([record], record.dtype)[0]  # `np.array(record)` would be a view of it
     rest["thumbnail"][part > 0] = 0
+    rest["shading"] = shading(rest["thumbnail"])
     x, y = np.rint(record["points"][: record["keypoints"]]).astype(int).clip(0, SIDE - 1).T
     kept = np.flatnonzero(part[y, x] == 0)
     rest["keypoints"] = len(kept)
@@ -93,7 +95,7 @@ def _without(record: Array, part: Array) -> Array:
 
 def _is_plain(thumbnail: Array) -> bool:
     """Whether most of a picture is one even tone. Any two such pictures with a mark on them look like neighbours."""
-    tones = _blur(_grey(thumbnail), 1)[visible(thumbnail, margin=2).view(bool)]
+    tones = blur(to_grey(thumbnail), 1)[visible(thumbnail, margin=2).view(bool)]
     return not len(tones) or np.median(np.abs(tones - np.median(tones))) < PLAIN
 
 
@@ -108,7 +110,7 @@ def _detail_agreement(one: Array, other: Array, matrix: Array, skip_blank: bool)
     shared = (moved > 0.99) & visible(other).view(bool)
     if shared.mean() < OVERLAP:
         return 0.0
-    correlation, power = _local_correlation(cv2.warpAffine(_grey(one), matrix, (SIDE, SIDE)), _grey(other), shared)
+    correlation, power = _local_correlation(cv2.warpAffine(to_grey(one), matrix, (SIDE, SIDE)), to_grey(other), shared)
     if skip_blank and (detailed := shared & (power > 2 * FAINT**2)).mean() >= OVERLAP:
         shared = detailed
     return float(np.median(correlation[shared]))
@@ -117,9 +119,9 @@ def _detail_agreement(one: Array, other: Array, matrix: Array, skip_blank: bool)
 def _local_correlation(one: Array, other: Array, shared: Array) -> tuple[Array, Array]:
     """At each place in two aligned grey pictures, the correlation of their fine detail, and its summed power."""
     weight = shared.astype(np.float32)
-    x, y = _detail(one, weight, 0.7, 2), _detail(other, weight, 0.7, 2)
-    power_x, power_y = _blur(x * x, 3), _blur(y * y, 3)
-    return _blur(x * y, 3) / np.sqrt((power_x + FAINT**2) * (power_y + FAINT**2)), power_x + power_y
+    x, y = band_pass(one, weight, 0.7, 2), band_pass(other, weight, 0.7, 2)
+    power_x, power_y = blur(x * x, 3), blur(y * y, 3)
+    return blur(x * y, 3) / np.sqrt((power_x + FAINT**2) * (power_y + FAINT**2)), power_x + power_y
 
 
 def _shading_agreement(one: Array, other: Array, matrix: Array) -> float:
@@ -127,14 +129,6 @@ def _shading_agreement(one: Array, other: Array, matrix: Array) -> float:
     moved = cv2.warpAffine(one, matrix, (SIDE, SIDE))
     shared = (visible(moved, margin=2) & visible(other))[..., None]
     return _cosine(shading(moved * shared), shading(other * shared)) if shared.mean() >= 0.5 else 0.0
-
-
-def shading(thumbnail: Array) -> Array:
-    """Where a picture is lighter or darker than nearby, whatever its contrast, at half its size."""
-    half = (SIDE // 2, SIDE // 2)
-    weight = (cv2.resize(visible(thumbnail) * 4, half, interpolation=cv2.INTER_AREA) == 4).astype(np.float32)
-    detail = _detail(cv2.resize(_grey(thumbnail), half, interpolation=cv2.INTER_AREA), weight, 0.7, 3)
-    return detail / np.sqrt(_blur(detail * detail, 3) + 1)
 
 
 def _align_keypoints(first: Array, second: Array) -> Iterator[tuple[Array, int]]:
@@ -148,7 +142,7 @@ def _align_keypoints(first: Array, second: Array) -> Iterator[tuple[Array, int]]
     for descriptors in (theirs, theirs.take(MIRROR, axis=1)):
         similarity = ours @ descriptors.T
         partner = similarity.argmax(axis=1)
-        mutual = np.flatnonzero(similarity.argmax(axis=0)[partner] == np.arange(len(ours)))
+        mutual = np.flatnonzero(cv2.transpose(similarity).argmax(axis=1)[partner] == np.arange(len(ours)))
         best = mutual[np.argsort(-similarity[mutual, partner[mutual]], kind="stable")[:24]]
         if len(best) >= 5:
             points = first["points"][best].astype(np.float32), second["points"][partner[best]].astype(np.float32)
@@ -157,10 +151,10 @@ def _align_keypoints(first: Array, second: Array) -> Iterator[tuple[Array, int]]
                 yield matrix, len(set(map(tuple, (points[0][inliers[:, 0] > 0] // 3).tolist())))
 
 
-def _align_shading(one: Array, other: Array) -> Iterator[tuple[Array, int]]:
+def _align_shading(first: Array, second: Array, colour: Callable[[], float]) -> Iterator[tuple[Array, int]]:
     """For smooth pictures with few keypoints: a small movement that lines up their light and shade."""
-    x, y = shading(one), shading(other)
-    if _cosine(x, y) < 0.15:
+    x, y = first["shading"].astype(np.float32), second["shading"].astype(np.float32)
+    if _cosine(x, y) < 0.15 or colour() < NEXT[0]:
         return
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3)
     try:
@@ -180,33 +174,5 @@ def _plausible(matrix: Array) -> bool:
     return least > 1 / 3 and most < min(3, 2.2 * least)
 
 
-def _detail(grey: Array, weight: Array, fine: float, coarse: float) -> Array:
-    """What lies between two scales, where `weight` is 1, less the lamp's falloff, which all frames share."""
-    lamp = _lamp(len(grey))
-    seen = lamp * weight.ravel()
-    falloff = cv2.solve(seen @ lamp.T, seen @ grey.reshape(-1, 1), flags=cv2.DECOMP_SVD)[1].T @ lamp
-    grey = grey - falloff.reshape(grey.shape)
-    covered = _blur(weight, coarse) + 1e-6
-    band = _blur(grey * weight, fine) / (_blur(weight, fine) + 1e-6) - _blur(grey * weight, coarse) / covered
-    return (band - _blur(band * weight, coarse) / covered) * weight
-
-
-@cache
-def _lamp(side: int) -> Array:
-    """Smooth surfaces whose sums describe how light falls off from a point near the centre."""
-    y, x = np.indices((side, side), np.float32).reshape(2, -1) * 2 / (side - 1) - 1
-    squared = x * x + y * y
-    return np.stack([x**0, x, y, squared, squared**2])
-
-
 def _cosine(x: Array, y: Array) -> float:
     return float(np.vdot(x, y) / (np.linalg.norm(x) * np.linalg.norm(y) + 1e-9))
-
-
-def _grey(thumbnail: Array) -> Array:
-    return cv2.cvtColor(thumbnail.astype(np.float32), cv2.COLOR_RGB2GRAY)
-
-
-def _blur(values: Array, sigma: float) -> Array:
-    size = 2 * round(2.5 * sigma) + 1
-    return cv2.GaussianBlur(values, (size, size), sigma)

@@ -10,6 +10,7 @@ import numpy as np
 
 from gitool.auditing.checks import members
 from gitool.auditing.findings import Audit
+from gitool.auditing.shortcuts import probed_frames
 from gitool.auditing.survey import CELLS
 from gitool.contracts import Block, Boxes, Chart, Gallery, Mask, Picture, Section, Table
 from gitool.data.boxes import box_array
@@ -85,16 +86,19 @@ def _sources(audit: Audit) -> list[Block]:
 
 
 def _outlines(audit: Audit) -> Iterator[Block]:
-    readable, surround = audit.survey.readable, audit.survey.facts["surround"]
-    if not audit.shortcuts or not np.ptp(surround["outline"], axis=0).any():
+    if not audit.shortcuts:
         return
-    labels = np.array([audit.listing.samples[i].label for i in readable])
+    frames = probed_frames(audit.listing.samples, audit.survey)
+    surround = audit.survey.details("surround", frames)
+    if not np.ptp(surround["outline"], axis=0).any():
+        return
+    labels = np.array([audit.listing.samples[i].label for i in frames])
     captions = {
         "outline": "The mean outline of each class in the files. They should look the same.",
         "margins": "The mean of what lies outside the picture, brightened eight times.",
     }
     for (part, caption), gain in zip(captions.items(), (1, 8), strict=True):
-        means = {name: surround[part][readable[labels == name]].mean(axis=0) for name in sorted(set(labels) - {None})}
+        means = {name: surround[part][labels == name].mean(axis=0) for name in np.unique(labels).tolist()}
         cell = np.ones((2 * WIDTH // CELLS,) * 2)
         pictures = [Picture(np.kron(mean * gain, cell).clip(0, 255).astype(np.uint8), n) for n, mean in means.items()]
         yield Gallery(pictures[:ROWS], caption, WIDTH)

@@ -13,8 +13,8 @@ from gitool.contracts import Array, Block, Caution, Estimate, Geometry, Metric, 
 from gitool.parallel import threaded
 from gitool.stats.intervals import bootstrap, weighted_mean
 
-#: A probe learns from no more than about this many frames, shared between the classes.
-TRAINING_FRAMES = 3000
+#: Probes see at most this many frames, and each learns from no more than about this many, shared between the classes.
+MOST_FRAMES, TRAINING_FRAMES = 20_000, 3000
 #: A shortcut's whole interval lies at least this share of the way from chance to a perfect score.
 MARGIN = 0.1
 #: Outlines within a quarter of a cell, or 1% of the frame's width, differ only by rounding to pixels.
@@ -51,7 +51,7 @@ def probe_shortcuts(
 
     The outline and the margins are those left after `geometry`. Unlabelled and unreadable frames are passed over.
     """
-    known = np.array([i for i in survey.readable if samples[i].label is not None], int)
+    known = probed_frames(samples, survey)
     classes, labels = np.unique([str(samples[i].label) for i in known], return_inverse=True)
     pairs = [[np.flatnonzero(np.isin(known, indices)) for indices in pair] for pair in partitions]
     rng = np.random.default_rng(seed)
@@ -67,13 +67,25 @@ def probe_shortcuts(
     return {name: score(features) for name, features in _features(samples, survey, known, geometry).items()}
 
 
+def probed_frames(samples: Sequence[Sample], survey: Survey) -> Array:
+    """The labelled frames that can be read or, of more than `MOST_FRAMES`, an even share of each class."""
+    known = np.array([i for i in survey.readable if samples[i].label is not None], int)
+    if len(known) <= MOST_FRAMES:
+        return known
+    known = known[np.argsort(survey.facts["pixels"][known], kind="stable")]  # at random, whatever their order
+    labels = np.unique([str(samples[i].label) for i in known], return_inverse=True)[1]
+    by_class = np.argsort(labels, kind="stable")
+    turns = np.arange(len(known)) - np.searchsorted(labels[by_class], labels[by_class])
+    return np.sort(known[by_class[np.argsort(turns, kind="stable")[:MOST_FRAMES]]])
+
+
 def _features(
     samples: Sequence[Sample], survey: Survey, known: Array, geometry: Sequence[Geometry]
 ) -> dict[str, Array]:
     if geometry:
         surround = surrounds_after(geometry, [samples[i].path for i in known], [survey.digests[i] for i in known])
     else:
-        surround = survey.facts["surround"][known]
+        surround = survey.details("surround", known)
     size, weight = survey.facts["size"][known], survey.facts["bytes"][known]
     features = {name: surround[name].reshape(len(known), -1) for name in ("outline", "margins")}
     usual = np.median(features["outline"], axis=0).astype(np.float32)

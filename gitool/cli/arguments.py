@@ -12,7 +12,10 @@ from gitool.errors import InputError
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe, such as train.epochs=5.")
 ]
-Device = Annotated[str, typer.Option(help="cpu runs ONNX Runtime; cuda, cuda:N and mps run torch.")]
+Device = Annotated[str, typer.Option(help="cpu runs the ONNX graph; cuda, cuda:N and mps run torch.")]
+Precision = Annotated[
+    str, typer.Option(metavar="auto|full|bfloat16|int8", help="auto is that of the run's scores. Others are checked.")
+]
 
 
 Renames = Annotated[

@@ -138,6 +138,9 @@ class TaskHandler:
     #: Those of them that are no finding.
     normal: tuple[str, ...] = ()
 
+    #: A confidence within this of 0 or 1 is sure.
+    SURE: ClassVar[float] = 0.002
+
     def __init__(self, context: TaskContext) -> None:
         self.task, self.model, self.calibrations = context.task, context.model, context.calibrations
 
@@ -215,6 +218,16 @@ class TaskHandler:
     def predicted(self, answer: Predictions) -> str | None:
         """One frame's answer in a word, or None if nothing was found."""
         raise NotImplementedError
+
+    def is_sure(self, answer: Predictions) -> bool:
+        """Whether one frame's answer is so far from changing that it holds for a video's frames that look the same."""
+        return False
+
+    def compare(self, one: Predictions, other: Predictions) -> tuple[bool, float]:
+        """For one frame in two precisions: whether the answers are the same, and how far any confidence has moved."""
+        before, after = self.candidates(one), self.candidates(other)
+        drift = max((abs(before.get(name, 0) - after.get(name, 0)) for name in {*before, *after}), default=0.0)
+        return self.predicted(one) == self.predicted(other), drift
 
     def column_names(self) -> list[str]:
         """Its columns in a table of predictions."""

@@ -24,6 +24,8 @@ FORMATS = ("PNG", "JPEG", "BMP", "WEBP")
 SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp"})
 #: A folder that holds one of these is gitool's own output, so its pictures are not frames.
 OUTPUT_MARKS = ("run.json", "audit.json", OUTPUT_MARK)
+#: A folder with more files than this is refused.
+MOST_FILES = 5_000_000
 DICOM_START = re.compile(rb".{128}DICM|[\x02\x08]\0[\0-\x18]\0(?:UL|OB|CS|UI|DA|.\0\0\0)", re.DOTALL)
 _TIFF_START = re.compile(rb"II[*+]\0|MM\0[*+]")
 _OTHER_START = re.compile(rb"\x89PNG|\xff\xd8\xff|BM.{4}\0\0\0\0|RIFF.{4}WEBP", re.DOTALL)
@@ -53,6 +55,17 @@ def read_image(path: Path | str) -> Array:
         _require_one_frame(path, file)
         (rgb,) = file.frames()
         return rgb
+
+
+def read_reduced(path: Path | str, least: int) -> tuple[Array, tuple[int, int]]:
+    """As `read_image`, but a JPEG may be decoded smaller, down to `least` pixels a side; and its full size."""
+    with open_image(path) as file:
+        _require_one_frame(path, file)
+        size = file.size()
+        if isinstance(file, _PillowImage):
+            file.reduce(least)
+        (rgb,) = file.frames()
+        return rgb, size if max(size) > max(rgb.shape[:2]) else rgb.shape[:2]
 
 
 def read_values(path: Path | str) -> Array:
@@ -116,6 +129,9 @@ class _PillowImage:
     def size(self) -> tuple[int, int]:
         turned = Image.Image.getexif(self._image).get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
         return self._image.size if turned else (self._image.height, self._image.width)
+
+    def reduce(self, least: int) -> None:
+        self._image.draft(None, (least, least))
 
     def values(self) -> Array:
         image = self._image
@@ -212,6 +228,8 @@ def find_files(folder: Path) -> list[Path]:
                     found.append(current / entry.name)
                 elif not any((current / entry.name / mark).exists() for mark in OUTPUT_MARKS):
                     visit(current / entry.name, {*above, real})
+                if len(found) > MOST_FILES:
+                    raise InputError(f"{folder} holds over {MOST_FILES:,} files. Give a part of it, or a table.")
 
     visit(folder, ())
     return sorted(found, key=natural_key)

@@ -89,11 +89,6 @@ class Inputs:
         return [caution for source in self.sources for caution in source.cautions]
 
 
-def find_inputs(paths: Iterable[Path | str]) -> list[Source]:
-    """The sources of `survey_inputs`, once the user has been told of the rest."""
-    return announce(survey_inputs(paths)).sources
-
-
 def announce(inputs: Inputs) -> Inputs:
     for line in inputs.passed_over:
         log.info("%s", line)

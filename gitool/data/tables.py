@@ -22,6 +22,8 @@ WORKBOOKS = (".xlsx", ".xlsm")
 SUFFIXES = (".csv", ".tsv", *WORKBOOKS)
 #: The header must be among this many rows.
 HEAD = 100
+#: A larger table is refused: its rows would not fit in a laptop's memory.
+MOST_ROWS, MOST_BYTES = 5_000_000, 10**9
 #: Each column's usual names, best first. A patient comes before a video, since one patient may have several.
 USUAL: dict[str, tuple[str, ...]] = {
     "path": ("path", "file path", "image path", "file name", "file", "image name", "image file", "image", "image id"),
@@ -92,6 +94,7 @@ def read_table(
     """
     path = Path(path)
     wanted = [[names] if isinstance(names, str) else list(names) for names in columns]
+    _check_size(path)
     lines = _workbook(path, wanted, sheet) if path.suffix.lower() in WORKBOOKS else _text(path, wanted)
     if not lines:
         raise InputError(f"{path}: the table is empty. Save it again with its rows.")
@@ -156,6 +159,15 @@ def _clean(cell: str) -> str:
         cell = re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u202a-\u202e\ufeff]", "", cell)
         cell = unicodedata.normalize("NFC", cell)
     return from_cell(cell.strip())
+
+
+def _check_size(path: Path) -> None:
+    """Before any row is made. A sheet of a workbook holds at most about a million."""
+    with suppress(OSError), path.open("rb") as file:  # its reader says why a file cannot be opened
+        if (size := path.stat().st_size) > MOST_BYTES:
+            raise InputError(f"{path}: the table is over {MOST_BYTES / 1e9:g} GB. Remove some of its columns or rows.")
+        if size > MOST_ROWS and sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b"")) > MOST_ROWS:
+            raise InputError(f"{path}: the table has over {MOST_ROWS:,} rows. Keep fewer frames from each video.")
 
 
 def _text(path: Path, wanted: list[list[str]]) -> list[Line]:

@@ -1,4 +1,4 @@
-"""The two ways to run a network on uint8 (B, S, S, C) pictures: ONNX Runtime, and torch."""
+"""Ways to run a network on uint8 (B, S, S, C) pictures."""
 
 from __future__ import annotations
 
@@ -29,12 +29,41 @@ class Engine(Protocol):
     def __call__(self, pictures: Array) -> dict[str, Array]: ...
 
 
-class OnnxEngine:
-    """One picture on each core. That beats sharing a picture among cores, and no answer depends on its batch."""
+class GraphEngine:
+    """Runs an ONNX graph, one picture on each core.
+
+    That beats sharing a picture among cores, and no answer depends on its batch.
+    """
 
     batch_size = 1
 
     def __init__(self, graph: Path | bytes) -> None:
+        self.graph, self.workers = graph, cores()
+
+    def __call__(self, pictures: Array) -> dict[str, Array]:
+        raise NotImplementedError
+
+    def content(self) -> bytes:
+        return self.graph.read_bytes() if isinstance(self.graph, Path) else self.graph
+
+    def quick(self, pictures: Array) -> GraphEngine:
+        """An engine for `quick_graph`, or this one if there is no such graph."""
+        from gitool.inference.quick_graph import quick_graph
+
+        try:
+            if (graph := quick_graph(self.content(), pictures)) is None:
+                return self
+            engine = OnnxEngine(graph) if b"QuantizeLinear" in graph else type(self)(graph)
+            engine(pictures[:1])
+        except Exception as error:  # an imported graph may hold anything, and the cache may be full
+            log.debug("Explaining with the run's own graph, as no quicker one could be made: %s", error)
+            return self
+        return engine
+
+
+class OnnxEngine(GraphEngine):
+    def __init__(self, graph: Path | bytes) -> None:
+        super().__init__(graph)
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
@@ -51,23 +80,9 @@ class OnnxEngine:
                 raise
             raise InputError(f"{graph}: missing or damaged. Copy it again from where it was made.") from error
         self.names = [output.name for output in self._session.get_outputs()]
-        self.graph, self.workers = graph, cores()
 
     def __call__(self, pictures: Array) -> dict[str, Array]:
         return dict(zip(self.names, self._session.run(None, {"frame": pictures}), strict=True))
-
-    def quick(self, pictures: Array) -> OnnxEngine:
-        """An engine for `quick_graph`, or this one if there is no such graph."""
-        from gitool.inference.quick_graph import quick_graph
-
-        try:
-            graph = quick_graph(self.graph.read_bytes() if isinstance(self.graph, Path) else self.graph, pictures)
-            engine = OnnxEngine(graph) if graph else self
-            engine(pictures[:1])
-        except Exception as error:  # an imported graph may hold anything, and the cache may be full
-            log.debug("Explaining with the run's own graph, as no quicker one could be made: %s", error)
-            return self
-        return engine
 
 
 class TorchEngine:

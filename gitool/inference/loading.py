@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,10 +14,12 @@ from safetensors.numpy import load_file
 from gitool.contracts import FixedTransform, Model, Task, TaskContext, TaskType
 from gitool.contracts.options import Text, as_saved
 from gitool.errors import InputError
-from gitool.inference.engines import OnnxEngine, TorchEngine
+from gitool.inference.bfloat16 import Bfloat16Engine, has_bfloat16
+from gitool.inference.engines import Engine, OnnxEngine, TorchEngine
 from gitool.inference.flags import Flagger
 from gitool.inference.flags.format1 import FeatureFlags
 from gitool.inference.migrations import PROTOTYPES
+from gitool.inference.precision import PRECISIONS, checked_engine
 from gitool.inference.predictor import Flag, Member, TrainedModel
 from gitool.inference.preprocess import Preprocess
 from gitool.inference.run import FLAGS, GRAPH, WEIGHTS, Run, local_runs
@@ -44,13 +47,17 @@ def find_run(path: Path | str | None = None) -> Path:
     return finished[-1].path
 
 
-def load(path: Path | str | None = None, *overrides: str, device: str = "cpu") -> TrainedModel:
-    """Open a run or a bundle, by default the newest. Overrides change what a model does after its network."""
+def load(path: Path | str | None = None, *overrides: str, device: str = "cpu", precision: str = "auto") -> TrainedModel:
+    """Open a run or a bundle, by default the newest. Overrides change what a model does after its network.
+
+    `precision` is "full", "bfloat16" or "int8", or by default that of the run's test scores if this machine has it.
+    """
     run = Run.open(find_run(path)).finished()
-    return predictor_for(run, model_of(run, overrides), device)
+    return predictor_for(run, model_of(run, overrides), device, precision)
 
 
-def predictor_for(run: Run, model: Model, device: str = "cpu") -> TrainedModel:
+def predictor_for(run: Run, model: Model, device: str = "cpu", precision: str = "auto") -> TrainedModel:
+    _check_precision(run, device, precision)
     info, source = run.info, str(run.path / "run.json")
     for name in info.checksums:
         if name.startswith("assets/"):
@@ -60,8 +67,24 @@ def predictor_for(run: Run, model: Model, device: str = "cpu") -> TrainedModel:
     preprocess = Preprocess([*transforms, *model.transforms()], info.preprocessing.image_size)
     task, task_types = info.task(), tasks_of(run)
     keys = [task_type.build(TaskContext(task, model)).key for task_type in task_types]
-    members = [_member(fit, model, task, keys, device) for fit in run.folds or [run]]
+    members = []
+    for fit in run.folds or [run]:
+        as_scored = fit.info.bfloat16 and precision in ("auto", "bfloat16") and device == "cpu" and has_bfloat16()
+        member = _member(fit, model, task, keys, device, as_scored)
+        if not as_scored and precision not in ("auto", fit.info.precision):
+            full = TrainedModel(model, task, task_types, preprocess, [member])
+            member = replace(member, engine=checked_engine(fit, full, precision))
+        members.append(member)
     return TrainedModel(model, task, task_types, preprocess, members, _flag(run))
+
+
+def _check_precision(run: Run, device: str, precision: str) -> None:
+    if precision not in PRECISIONS:
+        raise InputError(f"'{precision}' is not a precision. Give one of {', '.join(PRECISIONS)}.")
+    if run.info.precision == "int8" and precision not in ("auto", "int8"):
+        raise InputError(f"{run.path} holds only an int8 graph. Use the run that it came from.")
+    if precision not in ("auto", "full") and (device != "cpu" or run.info.engine != "onnx"):
+        raise InputError(f"{precision} is for ONNX graphs on a CPU, and here {run.path} runs in torch. Leave it out.")
 
 
 def tasks_of(run: Run) -> list[TaskType]:
@@ -116,7 +139,7 @@ def _relative_to(spec: Any, folder: Path) -> Any:
     return Text.of(spec, folder) if isinstance(spec, str) else spec
 
 
-def _member(run: Run, model: Model, task: Task, keys: Sequence[str], device: str) -> Member:
+def _member(run: Run, model: Model, task: Task, keys: Sequence[str], device: str, bfloat16: bool) -> Member:
     run = Run(run.path.absolute(), run.info)  # the weights are read later, perhaps from another working folder
 
     @cache
@@ -133,6 +156,10 @@ def _member(run: Run, model: Model, task: Task, keys: Sequence[str], device: str
         built.load_state_dict(load_tensors(run.file(WEIGHTS))[0])
         return built.eval()
 
-    onnx = run.info.engine == "onnx" and device == "cpu"
-    engine = OnnxEngine(run.file(GRAPH)) if onnx else TorchEngine(network, keys, device)
+    if bfloat16:
+        engine: Engine = Bfloat16Engine(run.file(GRAPH), run.info.checksums.get(GRAPH))
+    elif run.info.engine == "onnx" and device == "cpu":
+        engine = OnnxEngine(run.file(GRAPH))
+    else:
+        engine = TorchEngine(network, keys, device)
     return Member(engine, network, run.info.calibration.model_dump())

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,8 +26,9 @@ from gitool.contracts import (
 from gitool.contracts.geometry import Framed
 from gitool.data.images import as_rgb
 from gitool.explaining.targets import choose_target
-from gitool.inference.engines import Engine, OnnxEngine, TorchEngine
+from gitool.inference.engines import Engine, GraphEngine, TorchEngine
 from gitool.inference.preprocess import Preprocess
+from gitool.inference.skipping import STRETCH, stand_ins
 from gitool.parallel import chunks, threaded
 from gitool.progress import track
 from gitool.recipe import validate
@@ -56,6 +58,14 @@ class Ready(NamedTuple):
 
     rgb: Array
     framed: Framed
+    #: The same for frames of a video, one after another, that may take each other's answers.
+    stretch: Hashable | None = None
+
+
+class Answer(NamedTuple):
+    predictions: Predictions
+    #: Whether the network passed over this frame, which barely differs from a neighbour.
+    skipped: bool
 
 
 class TrainedModel:
@@ -85,9 +95,9 @@ class TrainedModel:
     def frame(self, image: Image) -> Framed:
         return self.preprocess.frame(image)
 
-    def ready(self, image: Image) -> Ready:
+    def ready(self, image: Image, stretch: Hashable | None = None) -> Ready:
         rgb = as_rgb(image)
-        return Ready(rgb, self.frame(rgb))
+        return Ready(rgb, self.frame(rgb), stretch)
 
     def run(self, frames: Array | Sequence[Array]) -> dict[str, Array]:
         parts = list(threaded(self._run, chunks(frames, self._batch_size), self._workers))
@@ -116,24 +126,57 @@ class TrainedModel:
             more |= task.decode(outputs, mapping)
         return Predictions(**more)
 
-    def stream(self, images: Iterable[Ready]) -> Iterator[Predictions]:
-        """The predictions for one image after another, with flat memory."""
+    def answer(self, images: Sequence[Ready]) -> list[Predictions]:
+        """The predictions for each of a batch of images."""
+        batch = self._run([image.framed.image for image in images])
+        return [self._for(image, {key: own[i] for key, own in batch.items()}) for i, image in enumerate(images)]
 
-        def answer(chunk: list[Ready]) -> list[Predictions]:
-            batch, answers = self._run([framed.image for _, framed in chunk]), []
-            for index, (rgb, framed) in enumerate(chunk):
-                outputs = {key: values[index] for key, values in batch.items()}
-                flags = [self._flag(rgb, framed.image, outputs)] if self._flag else None
-                answers.append(self.decode(outputs, framed.mapping, flags=flags))
-            return answers
+    def _for(self, image: Ready, outputs: Mapping[str, Array]) -> Predictions:
+        flags = [self._flag(image.rgb, image.framed.image, outputs)] if self._flag else None
+        return self.decode(outputs, image.framed.mapping, flags=flags)
 
-        for answers in threaded(answer, chunks(images, self._batch_size), self._workers):
+    def _answer_stretch(self, images: Sequence[Ready]) -> list[Answer]:
+        """For frames that follow each other in a video. Each has flags of its own, even if the network skips it."""
+        outputs, answers = dict[int, dict[str, Array]](), dict[int, Predictions]()
+
+        def judge(index: int) -> None:
+            outputs[index] = {key: own[0] for key, own in self._run([images[index].framed.image]).items()}
+            answers[index] = self._for(images[index], outputs[index])
+
+        def settled(first: int, last: int) -> bool:
+            one, other = answers[first], answers[last]
+            return all(
+                task.is_sure(one) and task.is_sure(other) and task.predicted(one) == task.predicted(other)
+                for task in self.tasks
+            )
+
+        sources = stand_ins([image.framed.image for image in images], judge, settled)
+        return [
+            Answer(answers[index], False)
+            if source == index
+            else Answer(self._for(images[index], outputs[source]), True)
+            for index, source in enumerate(sources)
+        ]
+
+    def stream(self, images: Iterable[Ready]) -> Iterator[Answer]:
+        """The answers for one image after another, with flat memory."""
+
+        def parts() -> Iterator[list[Ready]]:
+            for stretch, own in groupby(images, lambda image: image.stretch if self._batch_size == 1 else None):
+                yield from chunks(own, self._batch_size if stretch is None else STRETCH)
+
+        def answer(part: list[Ready]) -> list[Answer]:
+            if len(part) > self._batch_size:
+                return self._answer_stretch(part)
+            return [Answer(own, False) for own in self.answer(part)]
+
+        for answers in threaded(answer, parts(), self._workers):
             yield from answers
 
     def predict(self, images: Iterable[Image] | Image) -> Predictions:
         lone = isinstance(images, str | Path) or (isinstance(images, np.ndarray) and images.ndim < 4)
         items: Any = [images] if lone else images
-        answers = self.stream(threaded(self.ready, items))
+        answers = (answer.predictions for answer in self.stream(threaded(self.ready, items)))
         found = list(track(answers, "Predicting", len(items) if isinstance(items, Sized) else None))
         return join(found) if found else Predictions(self.classes, np.zeros((0, len(self.classes))))
 
@@ -159,7 +202,7 @@ class TrainedModel:
     @cached_property
     def quick(self) -> TrainedModel | None:
         """This model for partly hidden frames: in 8 bits, or with class activation maps, or both. None if neither."""
-        engines = [member.engine for member in self.members if isinstance(member.engine, OnnxEngine)]
+        engines = [member.engine for member in self.members if isinstance(member.engine, GraphEngine)]
         if len(engines) < len(self.members):
             return None
         from gitool.inference.quick_graph import calibration_frames
@@ -168,7 +211,9 @@ class TrainedModel:
         quicker = [engine.quick(pictures) for engine in engines]
         if any(new is old for new, old in zip(quicker, engines, strict=True)):
             return None
-        return self._with([replace(own, engine=engine) for own, engine in zip(self.members, quicker, strict=True)])
+        return self.with_members(
+            [replace(own, engine=engine) for own, engine in zip(self.members, quicker, strict=True)]
+        )
 
     def randomised(self, seed: int = 0) -> TrainedModel:
         """A copy that has forgotten what it learnt, for sanity checks: its last layers' weights are shuffled."""
@@ -187,9 +232,10 @@ class TrainedModel:
             engine = TorchEngine(lambda: network, [task.key for task in self.tasks])
             return Member(engine, lambda: network, member.calibration)
 
-        return self._with([shuffled(member) for member in self.members])
+        return self.with_members([shuffled(member) for member in self.members])
 
-    def _with(self, members: Sequence[Member]) -> TrainedModel:
+    def with_members(self, members: Sequence[Member]) -> TrainedModel:
+        """The same model on other networks or engines, with no flags."""
         return TrainedModel(self.model, self.task, self.task_types, self.preprocess, members)
 
     def networks(self) -> Sequence[Network]:

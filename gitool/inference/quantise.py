@@ -1,24 +1,35 @@
-"""Eight-bit graphs, and the test that they must pass."""
+"""Eight-bit graphs."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-
-from gitool.contracts import Predictions
-
-#: In every class, at least this share of frames must keep its prediction, and probabilities may move this much.
-AGREEMENT = 0.95
-DRIFT = 0.05
+import onnx
 
 
-def quantise(graph: Path, pictures: Iterable[Any], keep: Sequence[str] = ()) -> bytes:
+def eight_bit(graph: Path, pictures: Iterable[Any], keep: Sequence[str] = ()) -> bytes:
+    """The graph with its matrix products or its convolutions in 8 bits, whichever hold more of its weights."""
+    in_convolutions, in_matrices = count_weights(onnx.load(graph))
+    return _quantise_matrices(graph) if in_matrices > in_convolutions else _quantise_convolutions(graph, pictures, keep)
+
+
+def count_weights(model: onnx.ModelProto) -> tuple[int, int]:
+    """Those of its convolutions, and those of its matrix products."""
+    sizes = {tensor.name: prod(tensor.dims) for tensor in model.graph.initializer}
+
+    def count(kind: str) -> int:
+        return sum(sizes.get(node.input[1], 0) for node in model.graph.node if node.op_type == kind)
+
+    return count("Conv"), count("MatMul")
+
+
+def _quantise_convolutions(graph: Path, pictures: Iterable[Any], keep: Sequence[str]) -> bytes:
     """The graph with 8-bit convolutions, whose ranges are those seen on uint8 (S, S, C) `pictures`.
 
     The nodes named in `keep` stay in full precision.
@@ -48,7 +59,7 @@ def quantise(graph: Path, pictures: Iterable[Any], keep: Sequence[str] = ()) -> 
         return result.read_bytes()
 
 
-def quantise_matrices(graph: Path) -> bytes:
+def _quantise_matrices(graph: Path) -> bytes:
     """The graph with 8-bit matrix products, for a transformer. Their ranges are found anew in each call."""
     from onnxruntime import quantization
 
@@ -65,19 +76,3 @@ def _quiet_scratch() -> Iterator[Path]:
             yield Path(scratch)
     finally:
         logging.disable(logging.NOTSET)
-
-
-def agreement(full: Predictions, small: Predictions, labels: Sequence[str | None]) -> dict[str, dict[str, Any]]:
-    """For each true class: its frames, the share that keeps its prediction, their mean drift, and the verdict."""
-    assert full.probabilities is not None and small.probabilities is not None
-    same, drift = (
-        np.asarray(full.choices == small.choices),
-        np.abs(full.probabilities - small.probabilities).max(axis=1),
-    )
-    found = {}
-    for name in full.classes:
-        own = np.array([label == name for label in labels])
-        share, moved = (float(values[own].mean()) if own.any() else None for values in (same, drift))
-        passed = share is not None and moved is not None and share >= AGREEMENT and moved <= DRIFT
-        found[name] = {"frames": int(own.sum()), "agreement": share, "drift": moved, "passed": passed}
-    return found

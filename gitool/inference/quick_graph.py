@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,7 +14,7 @@ from onnx import helper, numpy_helper
 from gitool.cache import cached_file
 from gitool.contracts import Array
 from gitool.explaining.regions import CAM, hide
-from gitool.inference.quantise import quantise, quantise_matrices
+from gitool.inference.quantise import count_weights, eight_bit
 
 #: A smaller network is quick enough as it is.
 FEWEST_WEIGHTS = 2_000_000
@@ -30,11 +29,7 @@ def quick_graph(graph: bytes, pictures: Array) -> bytes | None:
     """
     model = onnx.load_from_string(graph)
     has_maps = _add_activation_maps(model)
-    sizes = {tensor.name: prod(tensor.dims) for tensor in model.graph.initializer}
-    in_convolutions, in_matrices = (
-        sum(sizes.get(node.input[1], 0) for node in model.graph.node if node.op_type == kind)
-        for kind in ("Conv", "MatMul")
-    )
+    in_convolutions, in_matrices = count_weights(model)
     is_transformer = in_matrices > max(in_convolutions, FEWEST_WEIGHTS)
     if not is_transformer and (in_convolutions < FEWEST_WEIGHTS or any(map(_spoils_int8, model.graph.node))):
         return model.SerializeToString() if has_maps else None
@@ -42,7 +37,7 @@ def quick_graph(graph: bytes, pictures: Array) -> bytes | None:
     def make() -> bytes:
         with TemporaryDirectory() as scratch:
             onnx.save(model, path := Path(scratch, "full.onnx"))
-            return quantise_matrices(path) if is_transformer else quantise(path, pictures, keep=[CAM])
+            return eight_bit(path, pictures, keep=[CAM])
 
     key = f"1 {hashlib.sha256(graph).hexdigest()} {hashlib.sha256(pictures.tobytes()).hexdigest()}"
     return cached_file("graphs", key, lambda file: file.write(make())).read_bytes()[:-4]  # less the checksum

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -72,14 +73,17 @@ class RunInfo(BaseModel):
     calibration: Calibration = Calibration()
     #: What runs the network on a CPU.
     engine: Literal["onnx", "torch"] = "torch"
+    #: That of the graph.
     precision: Literal["full", "int8"] = "full"
+    #: Whether a fit was calibrated and scored with its graph run in bfloat16, which it then is wherever it can be.
+    bfloat16: bool = False
     #: The names of the fits under folds/, in order.
     folds: list[str] = []
     #: Names and versions: of the plugins that prediction needs, of all the recipe's, and of the libraries.
     requires: dict[str, str]
     plugins: dict[str, str] = {}
     packages: dict[str, str]
-    #: The data's `fingerprint`, `root` and number of `frames`.
+    #: The data's `fingerprint`, `root` and number of `frames`, and under `files` a hash of their names and dates.
     data: dict[str, Any]
     synthetic: bool
     leaky: bool
@@ -144,6 +148,15 @@ class Run:
         if written and digest(path) != written:
             raise InputError(f"{path} is damaged, or was changed after it was written. Copy it again, or train afresh.")
         return path
+
+    def copy_to(self, folder: Path, *names: str, **changes: Any) -> Run:
+        """A new run of today's format, with this one's assets and those of the named files that it has."""
+        assets = [file.relative_to(self.path).as_posix() for file in self.path.glob("assets/*")]
+        files = [name for name in (*names, *assets) if self.has(name)]
+        for name in files:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self.file(name), folder / name)
+        return Run(folder, self.info.model_copy(update={"checksums": {}})).seal(*files, format=FORMAT, **changes)
 
     def has(self, name: str) -> bool:
         """Whether the run was written with this file, which `file` then insists on."""

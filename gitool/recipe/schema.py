@@ -82,7 +82,10 @@ class Train(Options):
     frames_per_group: int | None = Field(
         None, ge=1, description="Each epoch draws at most this many frames of each class from a patient or video."
     )
-    precision: Literal["auto", "mixed", "full"] = Field("auto", description="`auto` is mixed where that is faster.")
+    cache_gb: float = Field(10, gt=0, description="Disk for decoded frames. Those that do not fit are read again.")
+    precision: Literal["auto", "mixed", "full"] = Field(
+        "auto", description="`auto` is mixed where that is faster. `full` also keeps predictions out of bfloat16."
+    )
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, cuda, cuda:N or mps.")
 
 

@@ -80,6 +80,18 @@ class ProbabilityHandler(LabelHandler):
     def predicted(self, answer: Predictions) -> str | None:
         return answer.predicted[0]
 
+    def is_sure(self, answer: Predictions) -> bool:
+        assert answer.probabilities is not None
+        cuts = [
+            cut for own in self.calibrations for cut in (own.get("threshold", 0.5), *own.get("thresholds", {}).values())
+        ]
+        margin = min(self.SURE, *(min(cut, 1 - cut) / 100 for cut in cuts))
+        return bool(np.minimum(answer.probabilities, 1 - answer.probabilities).max() < margin)
+
+    def compare(self, one: Predictions, other: Predictions) -> tuple[bool, float]:
+        assert one.probabilities is not None and other.probabilities is not None
+        return one.predicted == other.predicted, float(np.abs(one.probabilities - other.probabilities).max())
+
     def column_names(self) -> list[str]:
         return [f"p_{name}" for name in self.names]
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from numpy.random import Generator
+from torch import Tensor
 
 from gitool.contracts import (
     Array,
@@ -23,7 +26,8 @@ from gitool.contracts import (
     TaskHandler,
 )
 from gitool.inference.tensors import network_input, to_pictures, to_tensor
-from gitool.parallel import chunks
+from gitool.parallel import chunks, threaded
+from gitool.training.prefetch import prefetched
 from gitool.training.store import FrameStore
 
 Augment = Callable[[Batch, Generator], Batch]
@@ -68,6 +72,15 @@ def batch_augment(augmentation: Augmentation, tasks: Sequence[TaskHandler]) -> A
     return augment
 
 
+class _Read(NamedTuple):
+    positions: Array
+    frames: Sequence[Frame]
+    #: None where they are on the GPU already. With no `rng`, they have been through the pixel transforms.
+    pictures: Array | None
+    #: What augmentations draw from, if there are any.
+    rng: Generator | None
+
+
 class FrameSet:
     """One part of a split, as a balancer extended it."""
 
@@ -87,9 +100,17 @@ class FrameSet:
         self._augment = [batch_augment(augmentation, store.tasks) for augmentation in augmentations]
         weights = np.ones(len(self)) if balance.weights is None else np.asarray(balance.weights, float)
         self.weights = self._balanced = (weights * len(self) / weights.sum()).astype(np.float32)
-        self._resident = None
-        if device.type == "cuda" and 0 < len(self) * store.images[0].nbytes < torch.cuda.mem_get_info(device)[0] / 4:
-            self._resident = torch.as_tensor(np.stack([self._frame(i).image for i in range(len(self))]), device=device)
+        self._resident = self._on_gpu() if device.type == "cuda" else None
+
+    def _on_gpu(self) -> Tensor | None:
+        """Every frame, if they are cached and take little of the GPU's memory."""
+        shape = (len(self), *self.store.images[0].shape)
+        if not self.store.is_whole or math.prod(shape) > torch.cuda.mem_get_info(self.device)[0] / 4:
+            return None
+        pictures = torch.empty(shape, dtype=torch.uint8, device=self.device)
+        for part in chunks(range(len(self)), 1024):
+            pictures[part[0] : part[-1] + 1] = torch.as_tensor(np.stack([self._frame(i).image for i in part]))
+        return pictures
 
     def __len__(self) -> int:
         return len(self._rows) + len(self._made)
@@ -113,6 +134,10 @@ class FrameSet:
         self.weights = (self._balanced * (whole / drawn.clip(1e-9))[classes] * len(kept) / len(self)).astype(np.float32)
         return np.array(kept)
 
+    def subset(self, most: int | None) -> Array:
+        """In order, the positions of a draw that is always the same."""
+        return np.sort(self.epoch(np.random.default_rng(0), most))
+
     def _inherited(self, frame: Frame, parent: int) -> Frame:
         for task in self.store.tasks:
             frame = task.inherit(frame, self.store.frame(parent))
@@ -124,19 +149,36 @@ class FrameSet:
 
     def batch(self, positions: Array, rng: Generator | None = None) -> Batch:
         """The frames at `positions`, augmented if there is a generator to draw from."""
-        frames, tasks = [self._frame(position) for position in positions], self.store.tasks
-        pictures = np.stack([frame.image for frame in frames]) if self._resident is None else self._resident[positions]
+        return self._finish(self._read(positions, rng))
+
+    def batches(self, steps: Iterable[Array], rng: Generator | None = None) -> Iterator[Batch]:
+        """The same for one step after another. Frames are read ahead, and augmented in order."""
+        return prefetched(self._finish, threaded(partial(self._read, rng=rng), steps), self.device)
+
+    def in_order(self, size: int, positions: Array) -> Iterator[Batch]:
+        return self.batches(positions[start : start + size] for start in range(0, len(positions), size))
+
+    def _read(self, positions: Array, rng: Generator | None) -> _Read:
+        frames, preprocess = [self._frame(position) for position in positions], self.store.preprocess
+        rng = rng if self._augment else None
+        pictures = None
+        if preprocess.pixel and rng is None:  # they then never have to come back from the device
+            pictures = np.stack([preprocess.pixels(np.array(frame.image)) for frame in frames])
+        elif self._resident is None:
+            pictures = np.stack([frame.image for frame in frames])
+        return _Read(positions, frames, pictures, rng)
+
+    def _finish(self, read: _Read) -> Batch:
+        positions, frames, pictures, rng = read
+        images = to_tensor(cast(Tensor, self._resident)[positions] if pictures is None else pictures, self.device)
         unlabelled = torch.full((len(frames),), -1, device=self.device)
         weights = torch.as_tensor(self.weights[positions], device=self.device)
-        batch = collate(Batch(to_tensor(pictures, self.device), unlabelled, weights), frames, tasks)
+        batch = collate(Batch(images, unlabelled, weights), frames, self.store.tasks)
         if rng is not None:
             for augment in self._augment:
                 batch = augment(batch, rng)
-        if self.store.preprocess.pixel:
-            batch = replace(batch, images=network_input(self.store.preprocess, to_pictures(batch.images), self.device))
-        for task in tasks:
+            if (preprocess := self.store.preprocess).pixel:
+                batch = replace(batch, images=network_input(preprocess, to_pictures(batch.images), self.device))
+        for task in self.store.tasks:
             batch = task.for_loss(batch)
         return replace(batch, images=batch.images.contiguous(memory_format=torch.channels_last))
-
-    def in_order(self, size: int) -> Iterator[Batch]:
-        return (self.batch(np.array(positions)) for positions in chunks(range(len(self)), size))

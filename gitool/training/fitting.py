@@ -15,14 +15,16 @@ import torch
 
 from gitool.contracts import Array, Balance, Block, Frame, Predictions, Task, TaskType, TrainingSet, Validation
 from gitool.files import write_bytes, write_csv
+from gitool.inference.bfloat16 import Bfloat16Engine, has_bfloat16
 from gitool.inference.engines import OnnxEngine, TorchEngine
 from gitool.inference.graph import export_graph
+from gitool.inference.precision import TIE, agreement, passes
 from gitool.inference.predictor import Member, TrainedModel
 from gitool.inference.run import GRAPH, WEIGHTS
 from gitool.inference.tensors import save_tensors, weights_of
 from gitool.nn import Network
 from gitool.parallel import chunks, threaded
-from gitool.progress import track
+from gitool.progress import log, track
 from gitool.recipe import Recipe
 from gitool.tasks.answers import join
 from gitool.training.batches import FrameSet
@@ -30,6 +32,9 @@ from gitool.training.hardware import Hardware
 from gitool.training.store import FrameStore
 from gitool.training.tracking import Epoch
 from gitool.training.trainer import Progress, Trainer
+
+#: A smaller network gains too little from bfloat16.
+FEWEST_WEIGHTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,8 @@ class Fitter:
         if not self.hardware.is_main:
             return None
         member, graph = self._member(self.network.cpu())
-        calibration, validation = self._calibrate(member)
+        in_bfloat16 = self._calibrate_in_bfloat16(member)
+        calibration, validation = in_bfloat16 or self._calibrate(member)
         last = self.stages[-1]
         save_tensors(self.folder / WEIGHTS, weights_of(self.network))
         write_csv(self.folder / "history.csv", list(last.history[-1]), (row.values() for row in last.history))
@@ -88,7 +94,12 @@ class Fitter:
             "device": self.hardware.device.type,
             "mixed_precision": self.hardware.mixed,
         }
-        facts = {"calibration": calibration, "engine": "onnx" if graph else "torch", "training": training}
+        facts: dict[str, Any] = {
+            "calibration": calibration,
+            "engine": "onnx" if graph else "torch",
+            "training": training,
+        }
+        facts["bfloat16"] = in_bfloat16 is not None
         return Fitted(facts, last.history, balance.blocks, validation)
 
     @torch.no_grad()
@@ -149,6 +160,26 @@ class Fitter:
     def _predictor(self, member: Member) -> TrainedModel:
         return TrainedModel(self.model, self.task, self.task_types, self.store.preprocess, [member])
 
+    def _calibrate_in_bfloat16(self, member: Member) -> tuple[dict[str, Any], Predictions | None] | None:
+        """As `_calibrate`; or None unless bfloat16 is allowed, is worth it here, and agrees with full precision."""
+        is_large = sum(parameter.numel() for parameter in self.network.parameters()) >= FEWEST_WEIGHTS
+        allowed = self.recipe.train.precision != "full" and len(self.val)
+        if not (allowed and is_large and isinstance(member.engine, OnnxEngine) and has_bfloat16()):
+            return None
+        try:
+            engine = Bfloat16Engine(member.engine.graph)
+        except RuntimeError as error:  # a plugin's network may use an operator that OpenVINO lacks
+            log.debug("The graph cannot run in bfloat16: %s", error)
+            return None
+        if not all(np.isfinite(own).all() for own in engine(self._pictures([self.val[0]])).values()):
+            return None
+        calibration, validation = self._calibrate(replace(member, engine=engine))
+        frames = [(self.store.samples[index].path, self.store.samples[index].label or "") for index in self.val]
+        if not passes(agreement(self._predictor(replace(member, calibration=calibration)), engine, frames, TIE)):
+            log.info("bfloat16 changes this model's answers on the validation frames, so it runs in full precision.")
+            return None
+        return calibration, validation
+
     def _calibrate(self, member: Member) -> tuple[dict[str, Any], Predictions | None]:
         """The network sees each validation frame once, both to be calibrated and to be scored."""
         tasks, engine, indices = self._predictor(member).tasks, member.engine, self.val.tolist()
@@ -159,7 +190,7 @@ class Fitter:
 
         batches = list(chunks(indices, engine.batch_size))
         parts = list(track(threaded(outputs_of, batches, engine.workers), "Calibrating", len(batches)))
-        samples, mappings = [self.store.samples[i] for i in indices], [self.store.mapping(i) for i in indices]
+        samples, mappings = [self.store.samples[i] for i in indices], list(threaded(self.store.mapping, indices))
         point = self.recipe.operating_point and (
             self.recipe.operating_point.target,
             self.recipe.operating_point.sensitivity,

@@ -12,6 +12,7 @@ from torch.nn import functional
 from gitool.contracts import Batch
 from gitool.nn import Network, class_loss
 from gitool.progress import track
+from gitool.recipe import Train
 from gitool.training.batches import FrameSet
 from gitool.training.hardware import Hardware
 
@@ -19,9 +20,9 @@ from gitool.training.hardware import Hardware
 PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.001)
 
 
-def fit_head(network: Network, train: FrameSet, val: FrameSet, batch_size: int, hardware: Hardware) -> None:
+def fit_head(network: Network, train: FrameSet, val: FrameSet, options: Train, hardware: Hardware) -> None:
     """Set `network.head` to the linear model, under the leading task's loss, whose penalty validates best."""
-    features, truth = _features(network, train, batch_size, hardware)
+    features, truth = _features(network, train, options, hardware)
     centre, spread = features.mean(0), features.std(0, correction=0)
     scale = spread + spread.mean() + 1e-6  # evens out the features without magnifying those that barely vary
     features.sub_(centre).div_(scale)
@@ -42,7 +43,7 @@ def fit_head(network: Network, train: FrameSet, val: FrameSet, batch_size: int, 
         return unscaled, bias.detach() - unscaled @ centre
 
     if len(val):
-        task, (held_out, answers) = train.store.tasks[0], _features(network, val, batch_size, hardware)
+        task, (held_out, answers) = train.store.tasks[0], _features(network, val, options, hardware)
         heads = [fit(penalty) for penalty in PENALTIES]
         steps = [task.validation_step(functional.linear(held_out, *head), answers) for head in heads]
         best = heads[int(np.argmin([task.validation_scores([step])["loss"] for step in steps]))]
@@ -52,13 +53,14 @@ def fit_head(network: Network, train: FrameSet, val: FrameSet, batch_size: int, 
 
 
 @torch.no_grad()
-def _features(network: Network, frames: FrameSet, batch_size: int, hardware: Hardware) -> tuple[Tensor, Batch]:
-    """Every frame's features, and one batch with every frame's label and weight but no images."""
+def _features(network: Network, frames: FrameSet, options: Train, hardware: Hardware) -> tuple[Tensor, Batch]:
+    """The features of an epoch's frames, and one batch with their labels and weights but no images."""
     network.eval()
-    features, labels = [], []
+    features, labels, size, positions = [], [], options.batch_size, frames.subset(options.frames_per_group)
     with hardware.autocast():
-        for batch in track(frames.in_order(batch_size), "Features", -(-len(frames) // batch_size)):
+        for batch in track(frames.in_order(size, positions), "Features", -(-len(positions) // size)):
             features.append(network(batch.images)["features"].float().cpu())
             labels.append(batch.labels.cpu())
-    truth = replace(batch, images=torch.empty(0), labels=torch.cat(labels), weights=torch.as_tensor(frames.weights))
+    weights = torch.as_tensor(frames.weights[positions])
+    truth = replace(batch, images=torch.empty(0), labels=torch.cat(labels), weights=weights)
     return torch.cat(features), truth

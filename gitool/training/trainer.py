@@ -116,7 +116,7 @@ class Trainer:
             raise InputError("train.mode is probe, but this model has no linear head. Set train.mode=finetune.")
 
         def fitted() -> dict[str, Tensor]:
-            fit_head(self.network, self.train, self.val, self.options.batch_size, self.hardware)
+            fit_head(self.network, self.train, self.val, self.options, self.hardware)
             return weights_of(self.network.head)
 
         head = self.hardware.broadcast(fitted)
@@ -132,11 +132,11 @@ class Trainer:
         steps = max(1, min(math.ceil(len(order) / options.batch_size), len(order) // (2 * hardware.size)))
         total = torch.zeros((), device=hardware.device)
         self.network.train()
-        for step, positions in enumerate(track(np.array_split(order, steps), f"Epoch {epoch}"), 1):
+        own = (positions[hardware.rank :: hardware.size] for positions in np.array_split(order, steps))
+        for step, batch in enumerate(track(self.train.batches(own, rng), f"Epoch {epoch}", steps), 1):
             rate = learning_rate(options, epoch - 1 + step / steps)
             for group in self.optimiser.param_groups:
                 group["lr"] = rate * group["scale"]
-            batch = self.train.batch(positions[hardware.rank :: hardware.size], rng)
             with hardware.autocast():
                 loss = self.network.loss(model(batch.images), batch)
             self.optimiser.zero_grad()
@@ -168,15 +168,15 @@ class Trainer:
     def _validate(self) -> dict[str, Any]:
         """The tasks' own losses choose the epoch where they account for all that is learnt, or else the network's."""
         self.eval_model.eval()
-        steps, total = defaultdict(list), 0.0
-        for batch in self.val.in_order(self.options.batch_size):
+        steps, total, positions = defaultdict(list), 0.0, self.val.subset(self.options.frames_per_group)
+        for batch in self.val.in_order(self.options.batch_size, positions):
             with self.hardware.autocast():
                 outputs = self.eval_model(batch.images)
                 total += self.eval_model.loss(outputs, batch).item() * len(batch.images)
             for task in self.val.store.tasks:
                 if task.key in outputs:
                     steps[task].append(task.validation_step(outputs[task.key], batch))
-        loss = self._check(total / len(self.val))
+        loss = self._check(total / len(positions))
         scores = [task.validation_scores(steps[task]) if steps[task] else {} for task in self.val.store.tasks]
         if all("loss" in own for own in scores):
             loss = sum(own["loss"] for own in scores)

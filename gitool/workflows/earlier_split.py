@@ -23,6 +23,7 @@ from gitool.workflows.run_frames import (
     own_listing,
     patients_now,
     recorded_frames,
+    still_there,
 )
 
 
@@ -104,7 +105,8 @@ def _matches(run: Run, listing: Listing, seen: Survey) -> list[Sequence[str]]:
         ids = [frame.group_id, recovered.get(frame.path)] if frame.patient is None else [frame.patient]
         for key in {name_key(name) for name in ids if name}:
             by_patient[key].append(frame)
-    copies = find_copies(listing, seen, frames, root)[1]
+    is_new = np.array([digest not in by_digest for digest in seen.digests])
+    copies = find_copies(listing, seen, is_new, frames, root, still_there(frames, root))[1]
 
     matches: list[Sequence[str]] = []
     for index, (sample, digest) in enumerate(zip(listing.samples, seen.digests, strict=True)):

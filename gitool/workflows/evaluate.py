@@ -12,6 +12,7 @@ from gitool.contracts import Array, Dataset, Evaluator, Evidence, Listing, Optio
 from gitool.errors import InputError, suggest
 from gitool.files import claim_folder, keep_out, require_empty, safe_name
 from gitool.inference.loading import find_run, load, require_plugins
+from gitool.inference.precision import note_precision
 from gitool.inference.predictor import TrainedModel
 from gitool.inference.run import Run
 from gitool.recipe import parse_overrides, read_recipe, validate
@@ -26,7 +27,14 @@ from gitool.workflows.label_origins import LabelOrigins
 from gitool.workflows.own_test import own_test
 from gitool.workflows.pages import results
 from gitool.workflows.prepare import SYNTHETIC, data_folders, with_truth
-from gitool.workflows.run_frames import own_data, own_listing, with_comparable_ids
+from gitool.workflows.run_frames import (
+    RunFrame,
+    data_is_unchanged,
+    own_data,
+    own_listing,
+    recorded_frames,
+    with_comparable_ids,
+)
 from gitool.workflows.submissions.submission import Submission
 from gitool.workflows.submissions.workflow import evaluate_predictions, write_result
 from gitool.workflows.table_columns import has_column, with_subgroups
@@ -58,6 +66,7 @@ def evaluate(
     min_duration: float | None = None,
     stride: int = 1,
     tune: float | None = None,
+    precision: str = "auto",
 ) -> EvalResult:
     """Write predictions.csv, metrics.json and report.html, and return the metrics with that folder as `out`.
 
@@ -66,13 +75,14 @@ def evaluate(
     `predictions` is a table, a folder of masks or a COCO file to score in place of a run. `missing` then says whether a
     frame with no mask or box is "empty", or one to "skip".
     `events` is a timeline to score the videos under `data` against. The options after it are those of `predict`, and
-    `tune` chooses them, for at most so many false alarms a minute.
+    `tune` chooses them, for at most so many false alarms a minute. `precision` is as in `load`.
     """
     options = EventOptions(tuple(normal), threshold, gap, min_duration, stride, tune)
     if events is not None:
         if data is None or predictions or patients or missing:
             raise InputError("--events needs videos as --data. It takes no --predictions, --patients or --missing.")
-        return _on_videos(Run.open(find_run(run)), overrides, Path(data), Path(events), options, classes, out, device)
+        opened = Run.open(find_run(run))
+        return _on_videos(opened, overrides, Path(data), Path(events), options, classes, out, device, precision)
     if options != EventOptions():
         raise InputError("--normal, --threshold, --gap, --min-duration, --stride and --tune are for --events.")
     if predictions is not None:
@@ -87,7 +97,7 @@ def evaluate(
     opened = Run.open(find_run(run))
     name = opened.path.resolve().name + ("" if data is None else f"-on-{Path(data).resolve().stem}")
     folder = Path("evals", safe_name(name)) if out is None else Path(out)
-    job = Job.read(opened, overrides, data, classes, device, patients)
+    job = Job.read(opened, overrides, data, classes, device, patients, precision)
     keep_out(folder, job.data_folders)
     if out is not None:
         require_empty(folder)
@@ -96,6 +106,7 @@ def evaluate(
     scores = found.scorer(job.settings.evaluate, job.predictor.tasks).test(found.evidence, job.subgroups)
     absent = [name for name in job.settings.subgroups if name not in job.subgroups]
     cautions = [*found.cautions, *(f"The data has no column '{name}' for subgroups." for name in absent)]
+    cautions += filter(None, [note_precision(opened, precision)])
     metrics = {**scores.document(), "synthetic": found.listing.synthetic, "leaky": found.leaky}
     metrics |= {"cautions": list(dict.fromkeys([*cautions, *scores.cautions])), "notes": found.listing.notes}
     if data is None:
@@ -116,6 +127,8 @@ class Job:
     """A run, and the listed frames on which it is to be scored."""
 
     run: Run
+    #: For outside data, what the run recorded of its own frames.
+    frames: Sequence[RunFrame]
     predictor: TrainedModel
     recipe: Mapping[str, Any]
     settings: _Settings
@@ -126,6 +139,7 @@ class Job:
     classes: Mapping[str, str]
     device: str
     patients: str | None
+    precision: str
 
     @classmethod
     def read(
@@ -136,8 +150,9 @@ class Job:
         classes: Mapping[str, str] | None,
         device: str = "cpu",
         patients: str | None = None,
+        precision: str = "auto",
     ) -> Job:
-        predictor = load(run.path, *_of_model(overrides), device=device)
+        predictor = load(run.path, *_of_model(overrides), device=device, precision=precision)
         recipe = _recipe(run, [text for text in overrides if text not in _of_model(overrides)])
         if data is None and "data" not in recipe:
             raise InputError(
@@ -150,25 +165,28 @@ class Job:
         except InputError:
             require_plugins(run, run.info.plugins)  # the likelier cause, and the clearer message
             raise
+        frames: list[RunFrame] = []
         if data is None:
             dataset, listing = own_data(run, recipe["data"], predictor.task_types)
         else:
             with reading(ReadingContext((*run.info.classes, *(classes or ()))).with_tasks(predictor.task_types)):
                 dataset, listing = list_data(data)
-            if run.has("split.csv") and patients != "different":
-                listing = with_comparable_ids(run, listing)
+            frames = recorded_frames(run) if run.has("split.csv") else []
+            if patients != "different":
+                listing = with_comparable_ids(frames, listing)
         folders = data_folders(dataset, listing)
         subgroups = [name for name in settings.subgroups if has_column(listing, name)]
         listing = with_truth(with_subgroups(listing, subgroups), predictor.model, predictor.task_types)
-        return cls(
-            run, predictor, recipe, settings, listing, folders, subgroups, overrides, classes or {}, device, patients
-        )
+        options = overrides, classes or {}, device, patients, precision
+        return cls(run, frames, predictor, recipe, settings, listing, folders, subgroups, *options)
 
     def own_test(self) -> tuple[Submission, list[str]]:
         """Each test frame, predicted by the fit that held it out; and the name of each frame's group."""
         run, test, parts = self.run, own_test(self.run, self.listing, self.predictor), []
         for fit, samples, groups in test.fits:
-            model = load(fit.path, *_of_model(self.overrides), device=self.device) if run.info.folds else self.predictor
+            model = self.predictor
+            if run.info.folds:
+                model = load(fit.path, *_of_model(self.overrides), device=self.device, precision=self.precision)
             parts.append(scoring.gather(samples, groups, model, self.settings.seed))
         evidence = pool(parts)
         listing = replace(self.listing, samples=list(evidence.samples), synthetic=run.metrics["synthetic"])
@@ -180,7 +198,7 @@ class Job:
         """The frames of outside data that the run has not learnt from, their groups, and what could not be checked."""
         listing = outside_data.renamed(self.listing, self.predictor, self.classes)
         own = _training_data(self.run, self.recipe, self.overrides)
-        return outside_data.unseen(self.run, listing, own, self.patients, self.predictor.task_types[0])
+        return outside_data.unseen(self.run, self.frames, listing, own, self.patients, self.predictor.task_types[0])
 
     def outside_test(self) -> tuple[Submission, list[str]]:
         """The same for the frames of outside data that the run has not learnt from."""
@@ -206,6 +224,7 @@ def _on_videos(
     classes: Mapping[str, str] | None,
     out: Path | str | None,
     device: str,
+    precision: str,
 ) -> EvalResult:
     recipe = _recipe(run, [text for text in overrides if text not in _of_model(overrides)])
     settings = validate(_Settings, {key: recipe[key] for key in ("seed", "report") if key in recipe})
@@ -218,6 +237,7 @@ def _on_videos(
         renames=classes,
         out=out,
         device=device,
+        precision=precision,
         seed=settings.seed,
         shareable=settings.report == "shareable",
     )
@@ -238,7 +258,9 @@ def _recipe(run: Run, overrides: Sequence[str]) -> dict[str, Any]:
 
 
 def _training_data(run: Run, recipe: Mapping[str, Any], overrides: Sequence[str]) -> Listing | None:
-    """Where an override says that it is, or else where it was, if it can still be read there."""
+    """Where an override says that it is, or else where it was, if it has changed and can still be read there."""
     if not run.has("split.csv"):
         return None
-    return own_data(run, recipe["data"])[1] if "data" in parse_overrides(overrides) else own_listing(run)
+    if "data" in parse_overrides(overrides):
+        return own_data(run, recipe["data"])[1]
+    return None if data_is_unchanged(run) else own_listing(run)

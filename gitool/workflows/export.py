@@ -3,37 +3,36 @@
 from __future__ import annotations
 
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from gitool.errors import GitoolError, InputError
 from gitool.files import atomic_folder, keep_out, require_empty, unused, write_bytes, write_json, write_text
-from gitool.inference import quantise
 from gitool.inference.loading import find_run, load
 from gitool.inference.migrations import PROTOTYPES
-from gitool.inference.run import FLAGS, FORMAT, GRAPH, WEIGHTS, Run
-from gitool.parallel import threaded
+from gitool.inference.precision import Agreement, checked_int8, recorded, scored_in
+from gitool.inference.run import FLAGS, GRAPH, WEIGHTS, Run
 from gitool.workflows.pages.model_card import model_card
-
-CALIBRATION_FRAMES = 128
 
 
 def export(
-    run: Path | str | None = None, out: Path | str | None = None, precision: Literal["full", "int8"] = "full"
+    run: Path | str | None = None, out: Path | str | None = None, precision: Literal["auto", "full", "int8"] = "auto"
 ) -> Run:
-    """Write a bundle, which `load` and `--run` open as they do a run. It appears only once it has passed its checks."""
+    """Write a bundle, which `load` and `--run` open as they do a run. It appears only once it has passed its checks.
+
+    By default it predicts in the precision that the run's test scores were measured with.
+    """
     source = Run.open(find_run(run))
-    original = load(source.path)
+    original = load(source.path, precision="full" if precision == "full" else "auto")
     if any(fit.info.engine != "onnx" for fit in source.folds or [source]):
         raise InputError(f"{source.path} runs in torch, because its model could not be exported. Share the run itself.")
     ending = "-int8" * (precision == "int8")
     folder = unused(Path("bundles", source.path.resolve().name + ending)) if out is None else Path(out)
     require_empty(folder)
-    keep_out(folder, {path.parent for path, _ in _frames(source, "train", "val", "test")})
+    keep_out(folder, {path.parent for path, _ in recorded(source, "train", "val", "test")})
     with atomic_folder(folder) as draft:
         checks = []
         name = Run.open(source.path.resolve().parents[1]).info.name if _is_fold(source) else source.info.name
@@ -44,7 +43,7 @@ def export(
                 checks.append(_shrink(fit, copy))
             if GRAPH not in fit.info.checksums and fit.has(WEIGHTS):
                 _check_against_weights(fit)
-        if precision == "full":
+        if precision != "int8":
             noise = np.random.default_rng(0).integers(
                 0, 256, (2, original.image_size, original.image_size, 3), np.uint8
             )
@@ -59,27 +58,26 @@ def export(
             for key in ("frames", "groups", "finding", *metrics["headline"])
             if key in metrics["test"]
         }
+        kept["scored_in"] = metrics.get("scored_in") or scored_in(source)
         write_json(draft / "metrics.json", {**kept, "int8": checks})
         Run.open(draft).seal("metrics.json")
-        write_text(draft / "README.md", model_card(bundle.info, kept))
+        write_text(draft / "README.md", model_card(bundle, kept))
     return Run.open(folder)
 
 
 def _copy(run: Run, folder: Path, precision: str, name: str) -> Run:
     """Folds are numbered, because their names may be those of hospitals."""
-    assets = [file.relative_to(run.path).as_posix() for file in run.path.glob("assets/*")]
-    files = [file for file in (GRAPH, FLAGS, PROTOTYPES, *assets) if run.has(file)]
-    for file in files:
-        (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(run.file(file), folder / file)
-    return Run(folder, run.info.model_copy(update={"checksums": {}})).seal(
-        *files,
-        format=FORMAT,
+    return run.copy_to(
+        folder,
+        GRAPH,
+        FLAGS,
+        PROTOTYPES,
         name=name,
         folds=[f"fold {number}" for number in range(len(run.info.folds))],
         cautions=_unnamed(run.info.cautions),
         data={"frames": run.info.data["frames"]},
-        precision=precision,
+        precision="int8" if precision == "int8" else run.info.precision,
+        bfloat16=run.info.bfloat16 and precision == "auto",
     )
 
 
@@ -106,32 +104,8 @@ def _check_against_weights(fit: Run) -> None:
         raise InputError(f"{fit.path / GRAPH} and {WEIGHTS} disagree, so one is damaged. Copy them again.") from None
 
 
-def _frames(run: Run, *parts: str) -> Sequence[tuple[Path, str]]:
-    rows = run.rows("split.csv") if run.has("split.csv") else []
-    return [(Path(run.info.data["root"], row["path"]), row["label"]) for row in rows if row["split"] in parts]
-
-
-def _shrink(fit: Run, copy: Run) -> dict[str, Any]:
-    """Calibrate on training frames, and accept the result only if validation frames keep their answers."""
-    full, train, val = load(fit.path), _frames(fit, "train"), _frames(fit, "val")
-    if not all("classes" in task.gives for task in full.task_types) or not val:
-        raise InputError("int8 is checked class by class, so it needs a plain classifier's run with validation frames.")
-    chosen = np.random.default_rng(0).permutation(len(train))[:CALIBRATION_FRAMES]
-    write_bytes(
-        copy.path / GRAPH, quantise.quantise(fit.path / GRAPH, threaded(full.preprocess, (train[i][0] for i in chosen)))
-    )
+def _shrink(fit: Run, copy: Run) -> Agreement:
+    graph, found = checked_int8(fit, load(fit.path, precision="full"))
+    write_bytes(copy.path / GRAPH, graph)
     copy.seal(GRAPH)
-    paths, labels = zip(*val, strict=True)
-    found = quantise.agreement(full.predict(paths), load(copy.path).predict(paths), labels)
-    if failed := [
-        f"'{name}' keeps {own['agreement']:.0%} of its predictions, and its probabilities move by {own['drift']:.3f}"
-        if own["frames"]
-        else f"'{name}' has no validation frames"
-        for name, own in found.items()
-        if not own["passed"]
-    ]:
-        raise GitoolError(
-            f"int8 does not agree with full precision, so no bundle was written: {'; '.join(failed)}. Each class "
-            f"needs {quantise.AGREEMENT:.0%} and at most {quantise.DRIFT}. Export in full precision instead."
-        )
     return found

@@ -19,7 +19,7 @@ from gitool.inference.run import IMPORTED, Run
 from gitool.progress import log
 from gitool.workflows.pages import results
 from gitool.workflows.prepare import checked
-from gitool.workflows.run_frames import RunFrame, find_copies, patients_now, recorded_frames
+from gitool.workflows.run_frames import RunFrame, find_copies, patients_now, still_there
 
 BUNDLE = "A bundle keeps no record of its training frames, so overlap with them is unknown."
 
@@ -50,19 +50,19 @@ def renamed(listing: Listing, predictor: TrainedModel, mapping: Mapping[str, str
 
 
 def unseen(
-    run: Run, listing: Listing, own: Listing | None, patients: str | None, leading: TaskType
+    run: Run, frames: Sequence[RunFrame], listing: Listing, own: Listing | None, patients: str | None, leading: TaskType
 ) -> tuple[Listing, Array, list[str]]:
     """The frames that the run has not learnt from, their groups, and what could not be checked.
 
-    `own` is the run's own data as it is now, if it can be read. `patients` is "same" or "different" if the user has
-    said whether an id that both sets use names one patient.
+    `frames` are those that the run recorded, and `own` its data as it is now, if that may have changed and can be read.
+    `patients` is "same" or "different" if the user has said whether an id that both sets use names one patient.
     """
     listing, seen = checked(listing, leading)
     for note in listing.notes:
         log.info(note)
     samples = listing.samples
     if run.has("split.csv"):
-        groups, leaks, cautions = _leaks(run, listing, seen, own, patients)
+        groups, leaks, cautions = _leaks(run, frames, listing, seen, own, patients)
         if not run.info.data["root"]:  # it was recalibrated, and records only the frames that did that
             cautions.append(IMPORTED if run.info.imported else BUNDLE)
     else:
@@ -78,17 +78,20 @@ def unseen(
 
 
 def _leaks(
-    run: Run, listing: Listing, seen: Survey, own: Listing | None, patients: str | None
+    run: Run, frames: Sequence[RunFrame], listing: Listing, seen: Survey, own: Listing | None, patients: str | None
 ) -> tuple[Array, Array, list[str]]:
     """The samples' groups, which of the samples the run has learnt from, and what could not be checked."""
-    frames, root = recorded_frames(run), own.root if own else Path(run.info.data["root"])
-    paths = {row["path"] for fit in run.folds or [run] for row in fit.rows("split.csv") if row["split"] != "test"}
-    learnt, cautions = [frame for frame in frames if frame.path in paths], []
-    if moved := sum(not (root / frame.path).is_file() for frame in learnt):
+    root = own.root if own else Path(run.info.data["root"])
+    paths = {row["path"] for fit in run.folds for row in fit.rows("split.csv") if row["split"] != "test"}
+    if not run.info.folds:
+        paths = {frame.path for frame in frames if frame.side not in ("test", "")}
+    learnt, present, cautions = [frame for frame in frames if frame.path in paths], still_there(frames, root), []
+    if moved := sum(frames[index].path in paths for index in np.flatnonzero(~present).tolist()):
         cautions.append(f"{moved} training frames have moved, so only their exact copies were sought.")
 
-    duplicates, originals = find_copies(listing, seen, frames, root)
-    copies = np.array([any(frame.path in paths for frame in found) for found in originals])
+    duplicates, originals = find_copies(listing, seen, np.ones(len(seen.digests), bool), frames, root, present)
+    firsts = np.unique(duplicates, return_index=True)[1]
+    copies = np.array([any(frame.path in paths for frame in originals[index]) for index in firsts])[duplicates]
     related = any(originals) or listing.root.resolve() in (root.resolve(), Path(run.info.data["root"]).resolve())
     same_patient, about_ids = _same_patients(run, listing, frames, learnt, patients_now(own), related, patients)
     groups = link(listing.samples, duplicates)
@@ -114,6 +117,8 @@ def _same_patients(
         return set(map(name_key, names))
 
     theirs = {sample.group for sample in listing.samples if sample.group}
+    if not theirs:
+        return np.zeros(len(listing.samples), bool), []
     trained, known = ids(learnt), ids(frames)
     # Of a group of several patients, a run of format 1 names one. The frames' folders may name the others.
     lost = [frame for frame in learnt if frame.patient is None and frame.path not in ids_now]
@@ -147,7 +152,7 @@ def _same_patients(
         shared = set()
     elif lost and unplaced:
         cautions.append("Some patient ids of the training data are lost, so patient overlap is partly unknown.")
-    elif theirs and any(not (frame.patient or frame.group_id or frame.path in ids_now) for frame in learnt):
+    elif any(not (frame.patient or frame.group_id or frame.path in ids_now) for frame in learnt):
         cautions.append("The training data has frames with no patient id, so patient overlap is unknown.")
     return np.array([sample.group in shared for sample in listing.samples]), cautions
 

@@ -23,7 +23,7 @@ from gitool.recipe import Recipe
 from gitool.tasks.selection import implied_tasks, in_order
 from gitool.workflows.earlier_split import earlier_sides, inherit_options
 from gitool.workflows.label_origins import LabelOrigins
-from gitool.workflows.run_frames import fingerprint, truth_digests
+from gitool.workflows.run_frames import files_state, fingerprint, truth_digests
 from gitool.workflows.table_columns import with_columns, with_subgroups
 
 UNKNOWN_OVERLAP = (
@@ -42,6 +42,8 @@ class Listed:
     listing: Listing
     #: Every task that the model was offered, whether or not it takes them up. The leading one comes first.
     offered: Sequence[TaskType]
+    #: The `files_state` of the data just before it was listed.
+    files: str
 
     @cached_property
     def task(self) -> Task:
@@ -138,7 +140,7 @@ def checked(listing: Listing, leading: TaskType) -> tuple[Listing, Survey]:
     }
     settled = replace(listing, samples=[kept.get(sample.path, sample) for sample in listing.samples])
     clear = settled.keep([sample.path in kept for sample in listing.samples], "are the same file under several labels")
-    return clear, seen if clear is settled else survey([sample.path for sample in clear.samples])
+    return clear, seen if clear is settled else seen.only([i for i, s in enumerate(listing.samples) if s.path in kept])
 
 
 def describe_task(recipe: Recipe, model: Model, listing: Listing, tasks: Sequence[TaskType]) -> Task:
@@ -161,7 +163,7 @@ def _default_model(recipe: Recipe, listing: Listing) -> str:
 
 def list_samples(recipe: Recipe) -> Listed:
     recipe = recipe.model_copy(update={"split": inherit_options(recipe.split)})
-    listing = with_subgroups(recipe.listing(), recipe.subgroups)
+    files, listing = files_state(recipe.data), with_subgroups(recipe.listing(), recipe.subgroups)
     recipe = recipe.completed("" if recipe.model else _default_model(recipe, listing))
     model = recipe.model
     assert model is not None
@@ -172,7 +174,7 @@ def list_samples(recipe: Recipe) -> Listed:
         if output not in implied:
             raise InputError(f"The model {model.use} predicts {output}, and the recipe names no task for that.")
         offered[output] = implied[output]
-    found = Listed(recipe, model, listing, in_order(offered.values()))
+    found = Listed(recipe, model, listing, in_order(offered.values()), files)
     for named in recipe.task:
         if not any(map(named.knows, with_columns(listing, named.columns(), f"task {named.use}").samples)):
             raise InputError(f"{listing.root} has no {named.truth}, which the task {named.use} needs. Check `data`.")
@@ -199,6 +201,7 @@ def prepare(found: Listed) -> Prepared:
         if point.target not in classes:
             hint = suggest(point.target, classes)
             raise InputError(f"operating_point.target: no class is called '{point.target}'. {hint}")
+    seen.keep()
     groups = link(samples, find_duplicates(seen, [sample.group for sample in samples]))
     # The data decides what is stratified by, and not the model, so that different models share a split.
     (leading,) = found.handlers([next(task for task in found.offered if all(map(task.knows, samples)))])
@@ -206,4 +209,4 @@ def prepare(found: Listed) -> Prepared:
     plan = plan_split(
         samples, np.array(leading.strata(samples)), groups, recipe.split, recipe.seed, seen.digests, earlier
     )
-    return Prepared(recipe, found.model, listing, found.offered, seen, groups, plan)
+    return Prepared(recipe, found.model, listing, found.offered, found.files, seen, groups, plan)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,7 @@ from gitool.files import atomic_folder, digest, keep_out, require_empty, unused,
 from gitool.inference.loading import find_run, load
 from gitool.inference.migrations import PROTOTYPES
 from gitool.inference.predictor import TrainedModel
-from gitool.inference.run import FLAGS, FORMAT, GRAPH, RUNS, WEIGHTS, Calibration, Run
+from gitool.inference.run import FLAGS, GRAPH, RUNS, WEIGHTS, Calibration, Run
 from gitool.parallel import threaded
 from gitool.progress import track
 from gitool.stats.intervals import balancing_weights
@@ -51,12 +50,12 @@ def recalibrate(
     folder = unused(RUNS / f"{source.path.resolve().name}-recalibrated") if out is None else Path(out)
     require_empty(folder)
     keep_out(folder, [source.path])
-    predictor = load(source.path)
+    job = None if data is None else Job.read(source, (), data, classes, patients=patients)
+    predictor = job.predictor if job else load(source.path)
     point = _Point.of(source, predictor, target, sensitivity)
-    if data is None:
+    if job is None:
         listing, (calibrations, basis) = None, _on_held_out_sources(source, point)
     else:
-        job = Job.read(source, (), data, classes, patients=patients)
         keep_out(folder, job.data_folders)
         if len(job.listing.samples) > MOST:
             raise InputError(f"{data} has over {MOST:,} frames, and a few dozen will do. Give a table of some of them.")
@@ -160,11 +159,7 @@ def _on_held_out_sources(run: Run, point: _Point | None) -> tuple[list[dict[str,
 
 def _copy(run: Run, folder: Path, local: Listing | None) -> Run:
     """The model, and the record of its frames, in which those that calibrated it count as validation frames."""
-    assets = [file.relative_to(run.path).as_posix() for file in run.path.glob("assets/*")]
-    files = [file for file in (WEIGHTS, GRAPH, FLAGS, PROTOTYPES, "left_out.csv", *assets) if run.has(file)]
-    for file in files:
-        (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(run.file(file), folder / file)
+    copy = run.copy_to(folder, WEIGHTS, GRAPH, FLAGS, PROTOTYPES, "left_out.csv", data={"root": "", **run.info.data})
     split, digests = (run.rows(name) if run.has("split.csv") else [] for name in ("split.csv", "digests.csv"))
     if local is None:
         split = [{**row, "split": "val"} if row["split"] == "test" else row for row in split]
@@ -174,8 +169,7 @@ def _copy(run: Run, folder: Path, local: Listing | None) -> Run:
         digests.append({"path": path, "sha256": digest(sample.path)})
     _write_rows(folder / "split.csv", split)
     _write_rows(folder / "digests.csv", digests)
-    copy = Run(folder, run.info.model_copy(update={"checksums": {}}))
-    return copy.seal(*files, "split.csv", "digests.csv", format=FORMAT, data={"root": "", **run.info.data})
+    return copy.seal("split.csv", "digests.csv")
 
 
 def _write_rows(path: Path, rows: Sequence[Mapping[str, str]]) -> None:

@@ -19,7 +19,7 @@ from gitool.registry import CORE, registry
 from gitool.workflows.prepare import Prepared
 from gitool.workflows.split_files import check_same_split, write_split
 
-_LIBRARIES = ("torch", "timm", "numpy", "pillow", "opencv-python-headless", "onnxruntime", "scikit-learn")
+_LIBRARIES = ("torch", "timm", "numpy", "pillow", "opencv-python-headless", "onnxruntime", "openvino", "scikit-learn")
 
 
 def now() -> str:
@@ -132,7 +132,12 @@ def start(data: Prepared, folder: Path, fold: int | None = None) -> Run:
         requires=plugins_of([data.model, recipe.transforms, data.predicted]),
         plugins=plugins_of(recipe),
         packages=packages(plugins_of(recipe)),
-        data={"fingerprint": data.fingerprint, "root": str(data.listing.root), "frames": len(data.listing.samples)},
+        data={
+            "fingerprint": data.fingerprint,
+            "root": str(data.listing.root),
+            "frames": len(data.listing.samples),
+            "files": data.files,
+        },
         synthetic=data.listing.synthetic,
         leaky=plan.leaky,
         cautions=data.cautions,

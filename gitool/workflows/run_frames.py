@@ -10,12 +10,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
-from gitool.auditing.duplicates import find_duplicates
-from gitool.auditing.survey import Survey, survey
-from gitool.contracts import Array, Dataset, Listing, Sample, TaskType
+import numpy as np
+
+from gitool.auditing.duplicates import find_duplicates, find_originals
+from gitool.auditing.survey import Survey, recall
+from gitool.contracts import Array, Dataset, Deferred, Listing, Sample, TaskType
 from gitool.data.corrections import with_corrections
+from gitool.data.images import OUTPUT_MARKS
 from gitool.data.names import SET_MARK, name_key
 from gitool.data.true_masks import mask_fingerprint
 from gitool.errors import GitoolError
@@ -29,14 +32,15 @@ from gitool.recipe.schema import data_options
 CORRECTIONS = "corrections.csv"
 
 
-@dataclass(frozen=True)
-class RunFrame:
+class RunFrame(NamedTuple):
     path: str
     sha256: str
     #: Its own patient id, or "" if it had none. None if the run, being of format 1, did not record it.
     patient: str | None
     #: The first patient id of its group, or "" if the group had none.
     group_id: str
+    #: Its side in split.csv, or "" if it was left out.
+    side: str
 
 
 def fingerprint(listing: Listing, digests: Sequence[str], with_masks: bool, columns: Sequence[str] = ()) -> str:
@@ -70,14 +74,43 @@ def begun_folds(run: Run) -> dict[int, Run]:
 
 
 def recorded_frames(run: Run) -> list[RunFrame]:
-    """Every frame of a run, with those that were left out of its split."""
-    digests = {row["path"]: row["sha256"] for row in run.rows("digests.csv")}
+    """Every frame of a run, with those that were left out of its split, in the order in which it read them."""
     rows = {row["path"]: row for name in ("left_out.csv", "split.csv") if run.has(name) for row in run.rows(name)}
     frames = []
-    for path, row in rows.items():
-        group_id = "" if row["group"].startswith("similar-") else row["group"]
-        frames.append(RunFrame(path, digests[path], row.get("patient", None if group_id else ""), group_id))
+    for file in run.rows("digests.csv"):
+        if row := rows.get(file["path"]):
+            group_id = "" if row["group"].startswith("similar-") else row["group"]
+            patient = row.get("patient", None if group_id else "")
+            frames.append(RunFrame(row["path"], file["sha256"], patient, group_id, row.get("split", "")))
     return frames
+
+
+def files_state(dataset: Dataset) -> str:
+    """A hash of the name, size and date of every file that a dataset's options name, or that is in a folder they name.
+
+    It is far quicker than listing the data, and while it stays the same, so does the listing.
+    """
+    state, visited = hashlib.sha256(), set[str]()
+
+    def visit(path: str | Path) -> str:
+        if os.path.isdir(path) and (real := os.path.realpath(path)) not in visited:  # noqa: PTH112 (quick)
+            visited.add(real)
+            if not any(Path(path, mark).exists() for mark in OUTPUT_MARKS):
+                with suppress(OSError), os.scandir(path) as entries:
+                    for entry in entries:
+                        if entry.is_dir():
+                            visit(entry.path)
+                        elif entry.is_file():
+                            note(entry.path, entry.stat())
+        elif Path(path).is_file():
+            note(str(path), Path(path).stat())
+        return ""
+
+    def note(name: str, stat: os.stat_result) -> None:
+        state.update(os.fsencode(f"{name} {stat.st_size} {stat.st_mtime_ns} {stat.st_ino}"))
+
+    dataset.spec(visit)
+    return state.hexdigest()
 
 
 def own_data(run: Run, options: Any, tasks: Sequence[TaskType] = ()) -> tuple[Dataset, Listing]:
@@ -97,6 +130,14 @@ def own_listing(run: Run) -> Listing | None:
         with suppress(GitoolError, OSError):
             return own_data(run, read_recipe(run.path / "recipe.yaml").raw()["data"])[1]
     return None
+
+
+def data_is_unchanged(run: Run) -> bool:
+    """Whether the files that the run's data was listed from are known to be as they were."""
+    with suppress(GitoolError, OSError):
+        options = data_options(read_recipe(run.path / "recipe.yaml").raw()["data"])
+        return files_state(validate(Dataset, options, "data")) == run.info.data.get("files")
+    return False
 
 
 @dataclass(frozen=True)
@@ -129,7 +170,7 @@ def _shared_folders(path: Path, recorded: str) -> int:
     return len(os.path.commonprefix([path.parts[::-1], PurePosixPath(recorded).parts[::-1]]))  # noqa: RUF071 (tuples)
 
 
-def with_comparable_ids(run: Run, listing: Listing) -> Listing:
+def with_comparable_ids(frames: Sequence[RunFrame], listing: Listing) -> Listing:
     """Other data, with any patient id spelt as the run's if the two differ only in the name of a set before them.
 
     An id from a set that the run knows by name is already comparable.
@@ -141,10 +182,11 @@ def with_comparable_ids(run: Run, listing: Listing) -> Listing:
     def set_of(patient: str) -> str:
         return name_key(patient.rpartition(SET_MARK)[0])
 
-    tested = {row["path"] for row in run.rows("split.csv") if row["split"] == "test"}
-    frames = sorted(recorded_frames(run), key=lambda frame: frame.path not in tested)  # so that the learnt ones win
-    theirs = {bare(frame.patient): frame.patient for frame in frames if frame.patient}
-    sets = {set_of(frame.patient) for frame in frames if frame.patient}
+    # The learnt ones come last, and so win.
+    patients = [frame.patient for frame in frames if frame.side == "test"]
+    patients += [frame.patient for frame in frames if frame.side != "test"]
+    names = [name for name in reversed(dict.fromkeys(reversed(patients))) if name]
+    theirs, sets = {bare(name): name for name in names}, set(map(set_of, names))
     ids = {
         s.group: theirs.get(bare(s.group), s.group) for s in listing.samples if s.group and set_of(s.group) not in sets
     }
@@ -156,23 +198,31 @@ def patients_now(listing: Listing | None) -> dict[str, str]:
     return {listing.relative(s.path): s.group for s in listing.samples if s.group} if listing else {}
 
 
-def find_copies(
-    listing: Listing, seen: Survey, frames: Sequence[RunFrame], root: Path
-) -> tuple[Array, list[list[RunFrame]]]:
-    """The sets of near-copies among the samples, and for each sample the `frames` that show the same tissue.
+def still_there(frames: Sequence[RunFrame], root: Path) -> Array:
+    """(N,) whether each frame's file is under `root`."""
+    folder = str(root)
+    return np.array([os.access(os.path.join(folder, frame.path), os.R_OK) for frame in frames], bool)  # noqa: PTH118
 
-    Frames that are no longer under `root` are found only if their files are identical.
+
+def find_copies(
+    listing: Listing, seen: Survey, wanted: Array, frames: Sequence[RunFrame], root: Path, present: Array
+) -> tuple[Array, list[list[RunFrame]]]:
+    """The sets of near-copies among the samples, and for each sample some of the `frames` that show the same tissue.
+
+    Where a sample is not `wanted`, or a frame not `present` under `root`, only identical files are found.
     """
-    samples, digests = listing.samples, set(seen.digests)
-    others = [frame for frame in frames if frame.sha256 not in digests and (root / frame.path).is_file()]
-    both = survey([*(sample.path for sample in samples), *(root / frame.path for frame in others)]) if others else seen
-    sets = find_duplicates(both, [*(sample.group for sample in samples), *(frame.patient or None for frame in others)])
-    set_of = {own: sets[i] for i, own in enumerate(seen.digests) if seen.tissue[i]}
-    members = defaultdict(list)
-    for frame in frames:
+    sets = find_duplicates(seen, [sample.group for sample in listing.samples])
+    set_of = {
+        own: number for own, number, tissue in zip(seen.digests, sets.tolist(), seen.tissue, strict=True) if tissue
+    }
+    members: dict[int, dict[int, RunFrame]] = defaultdict(dict)
+    for index, frame in enumerate(frames):
         if frame.sha256 in set_of:
-            members[set_of[frame.sha256]].append(frame)
-    for index, frame in enumerate(others, len(samples)):
-        if both.tissue[index]:
-            members[sets[index]].append(frame)
-    return sets[: len(samples)], [members[number] for number in sets[: len(samples)]]
+            members[set_of[frame.sha256]][index] = frame
+    if sum(map(len, members.values())) < len(frames):
+        paths = Deferred(lambda index: root / frames[index].path, len(frames))
+        theirs = recall(paths, [frame.sha256 for frame in frames])
+        for number, found in zip(sets.tolist(), find_originals(seen, wanted, theirs, present), strict=True):
+            members[number] |= {index: frames[index] for index in found}
+    lists = {number: list(own.values()) for number, own in members.items()}
+    return sets, [lists.get(number, []) for number in sets.tolist()]

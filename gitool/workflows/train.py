@@ -13,6 +13,7 @@ from safetensors.numpy import save
 
 from gitool.auditing.groups import group_names
 from gitool.auditing.shortcuts import probe_shortcuts, shortcut_blocks
+from gitool.cache import GB
 from gitool.contracts import (
     Array,
     Block,
@@ -72,7 +73,8 @@ def train(
     dry_run(found.model, found.task, found.handlers(found.predicted))
     data = hardware.broadcast(lambda: prepare(found))
     preprocess = Preprocess(data.transforms, data.task.image_size)
-    store = FrameStore(data.listing.samples, data.survey.digests, preprocess, data.handlers(data.learnt))
+    room = round(data.recipe.train.cache_gb * GB)
+    store = FrameStore(data.listing.samples, data.survey.digests, preprocess, data.handlers(data.learnt), room)
     with ExitStack() as stack:
         run = hardware.broadcast(lambda: stack.enter_context(run_folder.claimed(data, folder, resume)))
         if run.info.status == "finished":
@@ -103,7 +105,8 @@ class _Training:
             fits = [fold.info for fold in run.folds]
             seconds = round(sum(fit.training["seconds"] for fit in fits), 1)
             self.fit_flags(run, numbers)
-            run = run.seal(FLAGS, engine=fits[0].engine, training={**fits[0].training, "seconds": seconds})
+            training, bfloat16 = {**fits[0].training, "seconds": seconds}, all(fit.bfloat16 for fit in fits)
+            run = run.seal(FLAGS, engine=fits[0].engine, bfloat16=bfloat16, training=training)
             vals = [fold.val for fold in folds if fold.val]
             pooled = _HeldOut(pool([fold.test for fold in folds]), pool(vals) if len(vals) == len(folds) else None)
             self.finish(run, pooled, None, numbers)

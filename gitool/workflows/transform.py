@@ -16,12 +16,13 @@ from gitool.contracts import Array, FixedTransform, Options
 from gitool.data.images import SUFFIXES, resize, write_image
 from gitool.data.inputs import VIDEO_SUFFIXES, Inputs, Source, survey_inputs
 from gitool.errors import InputError, suggest
-from gitool.files import keep_out
+from gitool.files import digest_or_name, keep_out
 from gitool.inference.preprocess import Preprocess
 from gitool.parallel import threaded
 from gitool.progress import log, track
 from gitool.recipe import Transforms, merge, parse_overrides, validate
 from gitool.registry import registry
+from gitool.workflows.transform_journal import TransformJournal
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,16 @@ def transform_files(
     png: bool = False,
     overwrite: bool = False,
 ) -> Transformed:
-    """Write each input's result under `out`. A file that cannot be read is reported, and the rest go on."""
+    """Write each input's result under `out`. A file that cannot be read is reported, and the rest go on.
+
+    The same call goes on with a job that was interrupted.
+    """
     given = {path: survey_inputs([path]) for path in inputs}
-    targets = _plan(given, out, png, overwrite)
+    targets = _plan(given, out, png)
+    journal = TransformJournal(out, targets, [[own.spec(digest_or_name) for own in transforms], preview])
+    if not (overwrite or journal.is_begun):
+        for target in filter(Path.exists, targets.values()):
+            raise InputError(f"{target} exists. Choose another --out, or add --overwrite.")
     preprocess = Preprocess(transforms)
     if not preview and any(target.suffix.lower().startswith(".j") for target in targets.values()):
         log.info("JPEG changes pixel values a little. Where they must be exact, as for codes, add --png.")
@@ -93,9 +101,20 @@ def transform_files(
         return first is not None and preprocess.frame(first[2]).image.shape != first[2].shape
 
     convert = partial(_convert, draw=draw, reshaped=reshaped)
-    runs = groupby(targets.items(), lambda job: job[0].is_video)  # images share the cores, and a video takes them all
-    results = (map(convert, jobs) if is_video else threaded(convert, jobs) for is_video, jobs in runs)
-    files = list(track(chain.from_iterable(results), "Transforming", len(targets)))
+    jobs = [(source, target) for source, target in targets.items() if target not in journal.done]
+    runs = groupby(jobs, lambda job: job[0].is_video)  # images share the cores, and a video takes them all
+    results = (map(convert, own) if is_video else threaded(convert, own) for is_video, own in runs)
+    done = {
+        target: Converted(s.path, target, journal.done[target])
+        for s, target in targets.items()
+        if target in journal.done
+    }
+    with journal.writing() as record:
+        for item, (_, target) in zip(track(chain.from_iterable(results), "Transforming", len(jobs)), jobs, strict=True):
+            done[target] = item
+            if item.out:
+                record(target, item.frames)
+    files = [done[target] for target in targets.values()]
     passed_over = [line for found in given.values() for line in found.passed_over]
     return Transformed(files, passed_over, [caution for source in targets for caution in source.cautions])
 
@@ -144,7 +163,7 @@ def _batches(source: Source) -> Iterator[list[tuple[float | None, Array]]]:
     yield batch
 
 
-def _plan(inputs: Mapping[Path, Inputs], out: Path, png: bool, overwrite: bool) -> dict[Source, Path]:
+def _plan(inputs: Mapping[Path, Inputs], out: Path, png: bool) -> dict[Source, Path]:
     """Where each input goes. Nothing is written unless every output is safe."""
     if not inputs:
         raise InputError("There is nothing to transform. Give an image, a folder, a video or a DICOM file.")
@@ -173,8 +192,6 @@ def _plan(inputs: Mapping[Path, Inputs], out: Path, png: bool, overwrite: bool) 
         if target.resolve() in originals:
             raise InputError(f"{target} is one of the inputs, which gitool never changes. Choose another --out.")
         keep_out(target, folders)
-        if target.exists() and not overwrite:
-            raise InputError(f"{target} exists. Choose another --out, or add --overwrite.")
     return targets
 
 

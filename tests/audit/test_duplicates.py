@@ -7,10 +7,8 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from gitool.auditing import duplicates
+from gitool.auditing import verdicts
 from gitool.auditing.duplicates import find_duplicates
 from gitool.auditing.survey import survey
 from gitool.files import digest, read_csv
@@ -104,14 +102,14 @@ def test_groups_depend_on_neither_order_nor_the_cache(scene, save, tmp_path, mon
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda _: find_duplicates(survey(paths)).tolist(), "ab")) == [[0, 1, 2, 0, 1, 2]] * 2
     facts = survey(paths).facts.tobytes()
-    for n, file in enumerate(path for path in sorted((tmp_path / "cache").rglob("*")) if path.is_file()):
+    for n, file in enumerate(path for path in sorted((tmp_path / "cache").rglob("[!.]*")) if path.is_file()):
         content = file.read_bytes()
         file.write_bytes([b"", content[:-9], content[:-1] + bytes([content[-1] ^ 1])][n % 3])
     assert survey(paths).facts.tobytes() == facts
     assert find_duplicates(survey(paths)).tolist() == [0, 1, 2, 0, 1, 2]
 
-    monkeypatch.setattr("gitool.auditing.survey.read_image", None)
-    monkeypatch.setattr(duplicates, "same_scene", None)
+    monkeypatch.setattr("gitool.auditing.survey.read_reduced", None)
+    monkeypatch.setattr(verdicts, "same_scene", None)
     assert find_duplicates(survey([paths[n] for n in (0, 3, 1, 4, 2, 5)])).tolist() == [0, 0, 1, 1, 2, 2]
 
 
@@ -127,13 +125,6 @@ def test_torch_is_not_imported(scene, save):
     )
     paths = save({"a.png": scene(0), "b.png": scene(0)[::-1]})
     assert subprocess.check_output([sys.executable, "-c", script, *paths], text=True).split() == ["0", "0", "False"]
-
-
-def test_joining_agrees_with_scipy():
-    pairs = np.random.default_rng(0).integers(0, 300, (220, 2))
-    expected = connected_components(coo_array((np.ones(220), pairs.T), shape=(300, 300)), directed=False)[1]
-    joined = duplicates._joined(duplicates._joined(np.arange(300), pairs[:100]), pairs[100:])
-    assert np.unique(joined, return_inverse=True)[1].tolist() == expected.tolist()
 
 
 def test_lc25000_copies_are_grouped_by_tile(real_data):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gitool.cli import Result, command
-from gitool.cli.arguments import Device, Missing, Renames, parse_renames, split_overrides
+from gitool.cli.arguments import Device, Missing, Precision, Renames, parse_renames, split_overrides
 from gitool.cli.finding_options import Gap, MinDuration, Normal, Stride, Threshold, Tune
 from gitool.errors import InputError
 
@@ -30,6 +30,7 @@ def evaluate(
     ] = None,
     out: Annotated[Path | None, typer.Option(help="By default, a new folder under ./evals.")] = None,
     device: Device = "cpu",
+    precision: Precision = "auto",
     normal: Normal = None,
     threshold: Threshold = None,
     gap: Gap = None,
@@ -55,6 +56,7 @@ def evaluate(
         out=out,
         classes=classes,
         device=device,
+        precision=precision,
         patients=patients,
         predictions=predictions,
         missing=missing,

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from gitool.cli import Result, command
-from gitool.cli.arguments import Device, split_overrides
+from gitool.cli.arguments import Device, Precision, split_overrides
 from gitool.cli.finding_options import Gap, MinDuration, Normal, Stride, Threshold
 from gitool.contracts import Block, Caution, Table
 from gitool.data.finding_rule import DEFAULT_GAP
@@ -39,6 +39,10 @@ def predict(
         bool, typer.Option("--annotate", help="Also draw the predictions on videos and images.")
     ] = False,
     device: Device = "cpu",
+    precision: Precision = "auto",
+    every_frame: Annotated[
+        bool, typer.Option("--every-frame", help="Run the network even on video frames that barely differ.")
+    ] = False,
 ) -> Result:
     """Predict frames, folders and whole studies. Run it again to go on after an interruption."""
     from gitool.workflows.predict import predict as run_prediction
@@ -60,6 +64,8 @@ def predict(
         min_duration=min_duration or 0.0,
         stride=stride,
         explained=explain,
+        precision=precision,
+        every_frame=every_frame,
     )
     rows = [_typed(row) for row in islice(stream_csv(done.out), SHOWN)] if done.frames <= SHOWN else None
     blocks: list[Block] = [*map(Caution, done.cautions)]

@@ -145,6 +145,21 @@ class DetectionHandler(TaskHandler):
         found = self.findings(answer)
         return max(found, key=found.__getitem__, default=None)
 
+    def is_sure(self, answer: Predictions) -> bool:
+        """Only of there being nothing: a box must follow the tissue from frame to frame."""
+        return max(self.candidates(answer).values(), default=0.0) < min(self.SURE, self.threshold / 100)
+
+    def compare(self, one: Predictions, other: Predictions) -> tuple[bool, float]:
+        """Each box must have one of its class on the other side, at an IoU of 0.7, if only just under the threshold."""
+
+        def covered(answer: Predictions, by: Predictions) -> bool:
+            assert by.all_boxes is not None
+            ours, theirs = _boxes(answer), by.all_boxes[0].above(0.8 * self.threshold)
+            alike = (box_iou(ours.corners, theirs.corners) >= 0.7) & (ours.labels[:, None] == theirs.labels)
+            return bool(alike.any(axis=1).all())
+
+        return covered(one, other) and covered(other, one), super().compare(one, other)[1]
+
     def column_names(self) -> list[str]:
         return ["boxes", "box_score", "width", "height"]
 

@@ -72,12 +72,12 @@ class SegmentationHandler(TaskHandler):
 
     def load(self, frames: StoredFrames) -> Callable[[int, Frame], Frame]:
         planes = truth.load_planes(frames, self.task)
-        self._planes = planes.shape[1]
+        self._planes = len(planes[0])
 
         def annotate(index: int, frame: Frame) -> Frame:
             if frames.samples[index].mask is None:
                 return frame
-            return truth.with_planes(frame, np.array(planes[index]), len(self.names))
+            return truth.with_planes(frame, planes[index], len(self.names))
 
         return annotate
 
@@ -153,6 +153,17 @@ class SegmentationHandler(TaskHandler):
 
     def predicted(self, answer: Predictions) -> str | None:
         return ";".join(self.findings(answer)) or None
+
+    def is_sure(self, answer: Predictions) -> bool:
+        """Only of there being nothing: a mask must follow the tissue from frame to frame."""
+        return self.suspicion(answer) < self.SURE
+
+    def compare(self, one: Predictions, other: Predictions) -> tuple[bool, float]:
+        """Masks are the same at a Dice of 0.9, or if they differ in under a thousandth of the frame."""
+        same, drift = super().compare(one, other)
+        before, after = _planes(one), _planes(other)
+        allowed = max(0.1 * (np.count_nonzero(before) + np.count_nonzero(after)), before[0].size / 1000)
+        return same and bool(np.count_nonzero(before != after) <= allowed), drift
 
     def column_names(self) -> list[str]:
         by_class = [f"area_{name}" for name in self.names] if len(self.names) > 1 else []

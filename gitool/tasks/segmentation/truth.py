@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gitool.contracts import Array, Frame, Mask, MaskLayers, StoredFrames, Task
+from gitool.contracts import Array, Deferred, Frame, Mask, MaskLayers, StoredFrames, Task
 from gitool.data.true_masks import ANY, any_finding, by_class, mask_fingerprint, mask_layers
 from gitool.errors import InputError, listed
 from gitool.parallel import threaded
@@ -19,8 +19,8 @@ from gitool.parallel import threaded
 FULL = 0.98
 
 
-def load_planes(frames: StoredFrames, task: Task) -> Array:
-    """(N, P, S, S): a plane for each class and, if any mask may have ignored pixels, one for those."""
+def load_planes(frames: StoredFrames, task: Task) -> Sequence[Array]:
+    """For each sample (P, S, S): a plane for each class and, if any mask may have ignored pixels, one for those."""
     samples, problems = frames.samples, []
     count = task.mask_channels + any(isinstance(sample.mask, Mask) for sample in samples)
     shape = (count, task.image_size, task.image_size)
@@ -47,15 +47,18 @@ def load_planes(frames: StoredFrames, task: Task) -> Array:
             for other in range(len(samples)):
                 make(other)
             raise InputError(listed("masks cannot be used", sorted(set(problems))))
-        return planes
+        return np.packbits(planes, axis=-1)
+
+    def unpacked(index: int) -> Array:
+        return np.unpackbits(packed[index], axis=-1, count=task.image_size).view(bool)
 
     key = [task.mask_classes if count > 1 else (), list(threaded(mask_fingerprint, samples))]
-    planes = frames.cached(key, shape, "?", make_all)
-    _require_something_to_learn(planes[:, : task.mask_channels], frames)
-    return planes
+    packed = frames.cached(key, (*shape[:2], (task.image_size + 7) // 8), "u1", make_all)
+    _require_something_to_learn(Deferred(lambda index: unpacked(index)[: task.mask_channels], len(samples)), frames)
+    return Deferred(unpacked, len(samples))
 
 
-def _require_something_to_learn(planes: Array, frames: StoredFrames) -> None:
+def _require_something_to_learn(planes: Sequence[Array], frames: StoredFrames) -> None:
     drawn = [index for index, sample in enumerate(frames.samples) if sample.mask not in (None, "empty")]
     if not drawn:
         return

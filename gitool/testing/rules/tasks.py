@@ -69,7 +69,7 @@ def predicts(task_type: TaskType, folder: Path) -> None:
     predictor, samples = example_predictor(task_type, listing), listing.samples
     (handler,), store = predictor.tasks, _frames(predictor, listing).store
     mappings = [store.mapping(index) for index in range(len(samples))]
-    json.dumps(handler.calibrate(Validation(samples, predictor.run(store.images)[handler.key], mappings)))
+    json.dumps(handler.calibrate(Validation(samples, predictor.run(list(store.images))[handler.key], mappings)))
 
     answer = predictor.predict(samples[0].path)
     cells = handler.cells(answer, store.images[0].shape)

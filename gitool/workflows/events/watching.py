@@ -53,7 +53,7 @@ def _predict(ensemble: RunEnsemble, source: Source, stride: int) -> dict[str, An
     times, flagged, unfamiliar = array("d"), 0, 0
     sightings: dict[str, array[float]] = defaultdict(lambda: array("d"))  # frame, confidence, called, frame, ...
     errors: list[Any] = []
-    answers = stream.answers(ensemble, [source], (-1, 0), errors, stride)
+    answers = stream.answers(ensemble, [source], (-1, 0), errors, stride, skip=False)  # for any threshold
     for index, item in enumerate(track(answers, source.name, stream.total([source], stride))):
         if item.seconds is None:
             raise InputError(f"{source.path}: its frames have no times. Export it as a video, such as an MP4 file.")

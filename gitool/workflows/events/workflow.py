@@ -54,12 +54,13 @@ def evaluate_events(
     renames: Mapping[str, str] | None = None,
     out: Path | str | None = None,
     device: str = "cpu",
+    precision: str = "auto",
     seed: int = 0,
     shareable: bool = False,
 ) -> dict[str, Any]:
     """Write metrics.json, report.html and the tables, and return the metrics with that folder as `out`."""
     rule = options.rule()
-    ensemble = RunEnsemble([load(run.path, *overrides, device=device)])
+    ensemble = RunEnsemble([load(run.path, *overrides, device=device, precision=precision)])
     judging.set_normal(ensemble.tasks, options.normal)
     truth = read_truth(data, timeline, ensemble.tasks, renames or {})
     name = f"{run.path.resolve().name}-on-{data.resolve().stem}"
@@ -71,7 +72,7 @@ def evaluate_events(
 
     watched, procedures = [], []
     for video in truth.videos:
-        settings = [str(video.path.resolve()), overrides, ensemble.tasks[0].normal, rule.stride, device]
+        settings = [str(video.path.resolve()), overrides, ensemble.tasks[0].normal, rule.stride, device, precision]
         watched.append(own := watch(ensemble, video, rule.stride, job_key([video], [run, *run.folds], settings)))
         procedures.append(Procedure(own.edges, own.signals, truth.of(video, own.edges[-1]), rule.stride))
     tuned, rules = None, [rule] * len(procedures)

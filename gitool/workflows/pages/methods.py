@@ -90,6 +90,9 @@ def paragraph(
         "Fine-tuning did not improve on the head alone, so the network was kept as it was before it."
         if not info.folds and info.training["epochs"] and not info.training["best_epoch"]
         else "",
+        "The network was run in bfloat16, which agreed with full precision on the validation frames."
+        if info.bfloat16
+        else "",
         f"Results are on {test['frames']} test frames in {test['groups']} groups. The 95% intervals come from "
         f"{RESAMPLES:,} Bayesian bootstrap resamples of whole groups, widened where groups or errors are few by one "
         "unseen group with the worst or the best score.",

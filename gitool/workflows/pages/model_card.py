@@ -6,14 +6,16 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from gitool.inference.precision import scored_in
 from gitool.report.words import markdown, marks, metric_name
 from gitool.workflows.pages.results import headline
 
 if TYPE_CHECKING:
-    from gitool.inference.run import RunInfo
+    from gitool.inference.run import Run
 
 
-def model_card(info: RunInfo, metrics: Mapping[str, Any]) -> str:
+def model_card(bundle: Run, metrics: Mapping[str, Any]) -> str:
+    info = bundle.info
     size, test = info.preprocessing.image_size, metrics["test"]
     facts = {
         "Predicts": ", ".join(info.outputs),
@@ -23,7 +25,7 @@ def model_card(info: RunInfo, metrics: Mapping[str, Any]) -> str:
         + f", the mean of {len(info.folds)} fits" * bool(info.folds),
         "Input": f"whole RGB frames, stretched to {size} x {size}",
         "Transforms": ", ".join(spec["use"] for spec in info.preprocessing.transforms) or "none",
-        "Precision": info.precision,
+        "Precision": scored_in(bundle),
         "Needs": ", ".join(
             f"{name} {version}"
             for name, version in {"gitool-core": info.packages["gitool-core"], **info.requires}.items()
@@ -47,7 +49,8 @@ def model_card(info: RunInfo, metrics: Mapping[str, Any]) -> str:
             "",
             "## Internal test" + (f" ({marks(metrics)})" if marks(metrics) else ""),
             "",
-            f"In full precision, on {test['frames']} held-out frames in {test['groups']} groups, with 95% intervals.",
+            f"In {metrics['scored_in']} precision, on {test['frames']} held-out frames in {test['groups']} groups, "
+            "with 95% intervals.",
             "",
             *(f"- {name}: {value}" for name, value in scores.items()),
         ]

@@ -9,6 +9,12 @@ from gitool.errors import InputError, suggest
 
 #: Where more than this share of the frames is unfamiliar, the input is foreign as a whole.
 FOREIGN = 0.5
+SKIPPED = "The network passed over {} that barely differ from their neighbours, and take their answers."
+
+
+def allows_skipping(threshold: float | None) -> bool:
+    """A frame takes its neighbours' answer when they are sure, which says nothing at so extreme a threshold."""
+    return threshold is None or 0.05 <= threshold <= 0.95
 
 
 def set_normal(tasks: Sequence[TaskHandler], normal: Sequence[str]) -> None:

@@ -11,6 +11,7 @@ from gitool.data.inputs import Source
 from gitool.errors import InputError
 from gitool.inference.ensemble import RunEnsemble
 from gitool.inference.predictor import Ready
+from gitool.inference.skipping import STRETCH
 from gitool.parallel import copies, threaded
 from gitool.progress import log
 
@@ -24,6 +25,8 @@ class Answered(NamedTuple):
     seconds: float | None
     rgb: Array
     answer: Predictions
+    #: Whether a network passed over it, as it barely differs from a neighbour.
+    skipped: bool
 
 
 class _Item(NamedTuple):
@@ -41,16 +44,24 @@ def total(sources: Sequence[Source], stride: int) -> int | None:
 
 
 def answers(
-    ensemble: RunEnsemble, sources: Sequence[Source], last: Place, errors: list[Any], stride: int = 1
+    ensemble: RunEnsemble, sources: Sequence[Source], last: Place, errors: list[Any], stride: int = 1, skip: bool = True
 ) -> Iterator[Answered]:
     """The frames after `last`: each still, and one in `stride` of a video.
 
+    With `skip`, a frame that barely differs from its neighbours takes their answer.
     A source that cannot be read is added to `errors`, as its number and a message.
     """
 
     def failed(number: int, error: InputError) -> None:
         log.warning(str(error))
         errors.append([number, str(error)])
+
+    def stretch_of(place: Place) -> Place:
+        return place[0], place[1] // (stride * STRETCH)
+
+    def is_done(item: _Item) -> bool:
+        """A stretch that was begun is judged again, so that its answers are those of an unbroken job."""
+        return item.place <= last if item.rgb is None else stretch_of(item.place) < stretch_of(last)
 
     def items() -> Iterator[_Item]:
         for number in range(max(last[0], 0), len(sources)):
@@ -69,13 +80,16 @@ def answers(
         except InputError as error:
             failed(item.place[0], error)
             return None
-        return item._replace(ready=[predictor.ready(rgb) for predictor in ensemble.predictors])
+        stretch = stretch_of(item.place) if skip and item.rgb is not None else None
+        return item._replace(ready=[predictor.ready(rgb, stretch) for predictor in ensemble.predictors])
 
     def ready_for(index: int, copy: Iterator[_Item]) -> Iterator[Ready]:
         return (item.ready[index] for item in copy)
 
-    prepared = filter(None, threaded(prepare, dropwhile(lambda item: item.place <= last, items())))
+    prepared = filter(None, threaded(prepare, dropwhile(is_done, items())))
     own, *others = copies(prepared, 1 + len(ensemble.predictors))
     streams = [predictor.stream(ready_for(i, others[i])) for i, predictor in enumerate(ensemble.predictors)]
     for item, *found in zip(own, *streams, strict=True):
-        yield Answered(sources[item.place[0]], item.place, item.seconds, item.ready[0].rgb, ensemble.combine(found))
+        if item.place > last:
+            answer, skipped = ensemble.combine([own.predictions for own in found]), any(own.skipped for own in found)
+            yield Answered(sources[item.place[0]], item.place, item.seconds, item.ready[0].rgb, answer, skipped)

@@ -13,10 +13,12 @@ from typing import Any
 
 from gitool.data.finding_rule import DEFAULT_GAP, FindingRule
 from gitool.data.inputs import Source, survey_inputs
+from gitool.data.names import counted
 from gitool.errors import BusyError, InputError
 from gitool.files import keep_out, locked, stream_csv
 from gitool.inference.ensemble import RunEnsemble
 from gitool.inference.loading import find_run, load, model_of
+from gitool.inference.precision import note_precision
 from gitool.inference.run import Run
 from gitool.progress import log, track
 from gitool.recipe import parse_overrides
@@ -61,18 +63,21 @@ def predict(
     min_duration: float = 0.0,
     stride: int = 1,
     explained: int = 3,
+    precision: str = "auto",
+    every_frame: bool = False,
 ) -> Predicted:
     """Write a row for each frame. The same call goes on with a job that was interrupted.
 
     `findings`, the default for video, merges frames up to `gap` apart whose class is not `normal`, and explains the
     top ones in a report. A frame must reach `threshold`, if one is given, and a finding last `min_duration` seconds.
     `stride` judges only one frame in so many of a video. `annotate` also writes each video with its predictions on it.
+    `precision` is as in `load`. With `every_frame`, the network also sees those frames that barely differ.
     """
     rule = FindingRule(threshold, gap, min_duration, stride)
     given = survey_inputs(inputs)
     sources = given.sources
     opened = [Run.open(path) for path in runs or [find_run()]]
-    ensemble = _ensemble(opened, overrides, device)
+    ensemble = _ensemble(opened, overrides, device, precision)
     if findings is None:
         findings = any(source.is_video for source in sources)
     if not findings and (threshold is not None or min_duration):
@@ -80,16 +85,22 @@ def predict(
     if findings:
         judging.set_normal(ensemble.tasks, normal)
     study = Study(ensemble, rule) if findings else None
-    job = job_key(sources, opened, [overrides, findings, normal, threshold, stride])
+    skip = not every_frame and judging.allows_skipping(threshold)
+    job = job_key(sources, opened, [overrides, findings, normal, threshold, stride, precision, skip])
     with _claimed(out, job, [Path(path) for path in inputs if Path(path).is_dir()]) as table:
         files = PredictionFiles(table, ensemble.tasks, sources, annotate)
         saved = None if annotate else read_bookmark(table, job)  # half a video cannot be added to
-        state = _write_rows(files, job, saved, ensemble, sources, study, stride)
+        state = _write_rows(files, job, saved, ensemble, sources, study, stride, skip)
         files.finish()
         errors = [message for _, message in sorted(state["errors"])]
         cautions = given.cautions + _foreign(state, study)
         cautions += [f"{run.path} was trained on synthetic data." for run in opened if run.info.synthetic]
+        cautions += filter(None, (note_precision(run, precision) for run in opened))
         found, passed_over = None, given.passed_over + _skipped(sources, stride)
+        if state["skipped"]:
+            passed_over.append(
+                judging.SKIPPED.format(counted(state["skipped"], "frame")) + " --every-frame judges all."
+            )
         if study:
             cautions += ensemble.tasks[0].study_cautions()
             passed_over += study.drop_brief()
@@ -116,11 +127,13 @@ def _skipped(sources: Sequence[Source], stride: int) -> list[str]:
     return [f"Passed over {stride - 1} in every {stride} frames of video, so something brief may have been missed."]
 
 
-def _ensemble(runs: Sequence[Run], overrides: Sequence[str], device: str) -> RunEnsemble:
+def _ensemble(runs: Sequence[Run], overrides: Sequence[str], device: str, precision: str) -> RunEnsemble:
     """An override goes to the runs whose models can take it, or to all of them if none can."""
     changed = set(parse_overrides(overrides).get("model") or ())
     takers = [run for run in runs if changed <= model_of(run).after_training] or runs
-    return RunEnsemble([load(run.path, *(overrides if run in takers else ()), device=device) for run in runs])
+    return RunEnsemble(
+        [load(run.path, *(overrides if run in takers else ()), device=device, precision=precision) for run in runs]
+    )
 
 
 def job_key(sources: Sequence[Source], runs: Sequence[Run], settings: Sequence[Any]) -> str:
@@ -168,6 +181,7 @@ def _write_rows(
     sources: Sequence[Source],
     study: Study | None,
     stride: int,
+    skip: bool,
 ) -> dict[str, Any]:
     """Predict what `saved` has not, and return the tallies of the whole job."""
     if saved:
@@ -180,7 +194,7 @@ def _write_rows(
         if study and saved:
             for row in stream_csv(files.path(OBSERVATIONS)):
                 study.add(Observation.read(row))
-        _fill(journal, files, ensemble, sources, study, stride)
+        _fill(journal, files, ensemble, sources, study, stride, skip)
     except BaseException as error:
         journal.close(complete=False)
         error.add_note(f"{files.table} is incomplete: run the same command to go on with it.")
@@ -197,14 +211,15 @@ def _fill(
     sources: Sequence[Source],
     study: Study | None,
     stride: int,
+    skip: bool,
 ) -> None:
     state = journal.state
-    for key, start in {"last": [-1, 0], "frames": 0, "counts": {}, "flagged": {}, "errors": []}.items():
+    for key, start in {"last": [-1, 0], "frames": 0, "skipped": 0, "counts": {}, "flagged": {}, "errors": []}.items():
         state.setdefault(key, start)
     last = (state["last"][0], state["last"][1])
     state["errors"] = [error for error in state["errors"] if error[0] < last[0]]  # later ones will be met again
     total = stream.total(sources, stride)
-    answers = stream.answers(ensemble, sources, last, state["errors"], stride)
+    answers = stream.answers(ensemble, sources, last, state["errors"], stride, skip)
     observations = files.folder / OBSERVATIONS
     with files.drawing() as draw:
         for item in track(answers, "Predicting", total and total - state["frames"]):
@@ -216,7 +231,7 @@ def _fill(
             for tally, names in (("counts", item.answer.predicted), ("flagged", flags_of(item.answer))):
                 for name in names:
                     state[tally][name or "none"] = state[tally].get(name or "none", 0) + 1
-            state.update(last=item.place, frames=state["frames"] + 1)
+            state.update(last=item.place, frames=state["frames"] + 1, skipped=state["skipped"] + item.skipped)
             journal.mark()
 
 
