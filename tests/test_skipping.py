@@ -32,12 +32,12 @@ def test_repeats_take_the_answer_of_the_first_however_unsure():
 
 
 def test_a_slow_pan_is_skipped_only_between_sure_answers():
-    assert run(pan(1), lambda a, b: True) == [0, 0, 0, 0, 7, 7, 7, 7]
-    assert run(pan(1), lambda a, b: False) == list(range(8))
-    assert run(pan(1), lambda a, b: b < 5)[4:] == [4, 5, 6, 7]
+    assert run(pan(2), lambda a, b: True) == [0, 0, 0, 0, 7, 7, 7, 7]
+    assert run(pan(2), lambda a, b: False) == list(range(8))
+    assert run(pan(2), lambda a, b: b < 5) == [0, 0, 0, 4, 4, 5, 6, 7]
 
 
-@pytest.mark.parametrize("step", [0, 1])
+@pytest.mark.parametrize("step", [0, 2])
 @pytest.mark.parametrize("index", range(8))
 def test_a_small_spot_in_a_single_frame_is_always_judged(step, index):
     frames = pan(step)

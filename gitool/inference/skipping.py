@@ -14,7 +14,7 @@ STRETCH = 8
 #: Frames are compared on a grid of this many cells a side.
 CELLS = 56
 #: A frame repeats another if no cell differs by more than this many levels, as noise and compression make them.
-REPEAT = 2
+REPEAT = 5
 #: A frame shows something new if a cell is this far outside all that its neighbours show within a cell of that place.
 NEW = 10
 
