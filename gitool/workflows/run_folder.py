@@ -99,6 +99,7 @@ def _differences(run: Run, data: Prepared) -> str:
     except InputError:
         return "recipe"
     current = data.recipe.model_copy(update={"variants": {}, "grid": {}}).spec()
+    saved["train"]["cache_gb"] = current["train"]["cache_gb"]  # it changes no result
     return ", ".join(key for key in current if key != "track" and saved[key] != current[key])
 
 

@@ -88,7 +88,7 @@ def recorded_frames(run: Run) -> list[RunFrame]:
 def files_state(dataset: Dataset) -> str:
     """A hash of the name, size and date of every file that a dataset's options name, or that is in a folder they name.
 
-    It is far quicker than listing the data, and while it stays the same, so does the listing.
+    It is far quicker than listing the data, and while it stays the same, so does the listing. With no files, it is "".
     """
     state, visited = hashlib.sha256(), set[str]()
 
@@ -110,7 +110,7 @@ def files_state(dataset: Dataset) -> str:
         state.update(os.fsencode(f"{name} {stat.st_size} {stat.st_mtime_ns} {stat.st_ino}"))
 
     dataset.spec(visit)
-    return state.hexdigest()
+    return "" if state.digest() == hashlib.sha256().digest() else state.hexdigest()
 
 
 def own_data(run: Run, options: Any, tasks: Sequence[TaskType] = ()) -> tuple[Dataset, Listing]:
@@ -136,7 +136,7 @@ def data_is_unchanged(run: Run) -> bool:
     """Whether the files that the run's data was listed from are known to be as they were."""
     with suppress(GitoolError, OSError):
         options = data_options(read_recipe(run.path / "recipe.yaml").raw()["data"])
-        return files_state(validate(Dataset, options, "data")) == run.info.data.get("files")
+        return files_state(validate(Dataset, options, "data")) == (run.info.data.get("files") or None)
     return False
 
 
