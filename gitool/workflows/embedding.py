@@ -33,19 +33,23 @@ def embed(
 ) -> Iterator[Embedding]:
     """Each whole frame's features from a timm backbone, with its published weights or those in `weights`.
 
-    They are cached by the file's content, so a second pass is quick.
+    They are cached by the file's content, so a second pass is quick. A processor with bfloat16 computes them in that.
     """
     import torch
 
     from gitool.nn import timm_backbone
+    from gitool.training.hardware import Hardware
 
     normalise, network = timm_backbone(backbone, Task((), SIZE, fresh=True), weights=weights)
     network.eval()
     preprocess = Preprocess((), SIZE)
 
+    hardware = Hardware("cpu")
+
     @torch.inference_mode()
     def compute(picture: Array) -> tuple[Array, Array]:
-        features = network.forward_features(normalise(torch.tensor(picture).permute(2, 0, 1)[None] / 255))
+        with hardware.autocast():
+            features = network.forward_features(normalise(torch.tensor(picture).permute(2, 0, 1)[None] / 255)).float()
         grid = features[0].numpy()
         if grid.ndim == 2:  # a transformer's tokens
             tokens = grid[getattr(network, "num_prefix_tokens", 0) :]
@@ -60,7 +64,15 @@ def embed(
     shapes = [part.shape for part in compute(np.zeros((SIZE, SIZE, 3), np.uint8))]
     layout = np.dtype([("vector", "f4", shapes[0]), ("cells", "f2", shapes[1])][: 1 + cells])
     records = Records("embeddings", layout)
-    settings = f"{backbone} {digest_or_name(weights and Path(weights))} {SIZE}"
-    for path, key in track(zip(paths, threaded(digest, paths), strict=True), "Computing features", len(paths)):
-        (found,) = records.get(f"{key} {settings}", partial(record, path))
-        yield Embedding(found["vector"], found["cells"] if cells else None)
+    settings = f"{backbone} {digest_or_name(weights and Path(weights))} {SIZE} {hardware.mixed}"
+
+    def embedding(path: Path) -> Embedding:
+        torch.set_num_threads(1)  # a frame on each core is quicker than each frame on all of them
+        (found,) = records.get(f"{digest(path)} {settings}", partial(record, path))
+        return Embedding(found["vector"], found["cells"] if cells else None)
+
+    threads = torch.get_num_threads()
+    try:
+        yield from track(threaded(embedding, paths), "Computing features", len(paths))
+    finally:
+        torch.set_num_threads(threads)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from gitool.contracts import Array, Predictions, TaskHandler
+from gitool.contracts import Array, Deferred, Predictions, TaskHandler
 from gitool.data.images import write_image
 from gitool.data.inputs import Source
 from gitool.errors import InputError
 from gitool.files import OUTPUT_MARK, output_folder
+from gitool.parallel import threaded
 from gitool.workflows.predict.stream import Answered
 
 
@@ -110,24 +112,33 @@ class PredictionFiles:
         cells = [cell for task in self._tasks for cell in task.cells(answer, item.rgb.shape)]
         yield self.table, [path, self.predicted(answer), *cells, *when, " ".join(flags_of(answer))]
 
-    @contextmanager
-    def drawing(self) -> Iterator[Callable[[Answered], None]]:
-        """A still gets its pictures and an overlay. A video gets those that are not empty, and on request a copy."""
-        videos: dict[Source, Callable[[Array, float | None], None]] = {}
+    def pictured(self, items: Iterable[Answered]) -> Iterator[Answered]:
+        """Each frame, once its pictures are written: a still's with an overlay, and a video's if they are not empty."""
         overlays = self._annotate or any(task.marks_places for task in self._tasks)
 
-        def draw(item: Answered) -> None:
-            source = item.source
+        def write(item: Answered) -> Answered:
+            # Masks are brought to the image's size whenever they are read, so that is done once, here.
+            made = {name: list(own) for name, own in vars(item.answer).items() if isinstance(own, Deferred)}
+            source, answer = item.source, replace(item.answer, **made)  # type: ignore[arg-type]
             for task in self._tasks:
-                for folder, picture in task.pictures(item.answer).items():
+                for folder, picture in task.pictures(answer).items():
                     if not source.is_video:
                         write_image(self.path(f"{folder}/{self._stems[source]}.png"), picture)
                     elif picture.any():
                         write_image(self.path(f"{folder}/{self._stems[source]}/{item.place[1]:06}.png"), picture)
             if overlays and not source.is_video:
-                write_image(
-                    self.path(f"overlays/{self._stems[source]}.png"), marked(item.rgb, item.answer, self._tasks)
-                )
+                write_image(self.path(f"overlays/{self._stems[source]}.png"), marked(item.rgb, answer, self._tasks))
+            return item._replace(answer=answer)
+
+        return threaded(write, items) if overlays else map(write, items)
+
+    @contextmanager
+    def annotating(self) -> Iterator[Callable[[Answered], None]]:
+        """Yields a function that adds a frame to its video's annotated copy, if one was asked for."""
+        videos: dict[Source, Callable[[Array, float | None], None]] = {}
+
+        def draw(item: Answered) -> None:
+            source = item.source
             if self._annotate and source.is_video:
                 if source not in videos:
                     from gitool.data.video import write_video

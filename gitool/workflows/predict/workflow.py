@@ -221,8 +221,8 @@ def _fill(
     total = stream.total(sources, stride)
     answers = stream.answers(ensemble, sources, last, state["errors"], stride, skip)
     observations = files.folder / OBSERVATIONS
-    with files.drawing() as draw:
-        for item in track(answers, "Predicting", total and total - state["frames"]):
+    with files.annotating() as draw:
+        for item in track(files.pictured(answers), "Predicting", total and total - state["frames"]):
             for path, row in files.rows(item):
                 journal.add(path, row)
             draw(item)
