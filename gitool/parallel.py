@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from itertools import islice
+from multiprocessing import current_process
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ def threaded(function: Callable[[T], R], items: Iterable[T], workers: int | None
 def in_processes(function: Callable[[T], R], items: Sequence[T], least: int) -> Iterator[R]:
     """`map` for many quick calls that hold Python's lock. Fewer than `least` are not worth starting processes for."""
     workers = min(cores(), 16, 2 * len(items) // least)
-    if workers < 2:
+    if workers < 2 or current_process().daemon:  # a daemon may start none
         yield from threaded(function, items)
         return
     from joblib.externals.loky import ProcessPoolExecutor  # unlike the standard one, it needs no guard in a script

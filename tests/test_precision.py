@@ -110,3 +110,11 @@ def test_boxes_that_move_are_not_the_same_answer():
 
     assert handler.compare(answer(box), answer(replace(box, scores=np.array([0.29])))) == (True, pytest.approx(0.02))
     assert not handler.compare(answer(box), answer(replace(box, corners=box.corners + 8)))[0]
+
+
+@needs_bfloat16
+def test_predicting_needs_no_cache(quick_run, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("GITOOL_CACHE", str(tmp_path / "file/cache"))
+    found = gitool.load(quick_run.path).predict(frames_of(quick_run)).probabilities[:, 0]
+    assert found == pytest.approx(quick_run.predictions["p_lesion"].to_numpy(), abs=1e-12)

@@ -12,6 +12,7 @@ from gitool import InputError, UndecidedError
 from gitool.recipe import load_recipe, save_recipe
 from gitool.workflows.audit import audit
 from gitool.workflows.prepare import list_samples, prepare
+from gitool.workflows.run_frames import files_state
 
 TINY = "model: {use: cnn, width: 4, depth: 2}\ntrain: {epochs: 1, image_size: 16, batch_size: 4, device: cpu}\n"
 pytestmark = pytest.mark.usefixtures("gitool_cache")
@@ -103,3 +104,12 @@ def test_a_run_on_several_sets_is_scored_again_and_keeps_its_patients_out(two, t
         scored = {row["path"].split("/")[1] for row in csv.DictReader(file)}
     learnt = {row["path"].split("/")[2] for row in run.rows("split.csv") if row["split"] != "test"}
     assert scored == {f"p{p}" for p in range(10)} - learnt
+
+
+def test_a_change_to_any_set_is_noticed_without_listing(two):
+    dataset = gitool.load_recipe(two).data
+    before = files_state(dataset)
+    assert before and files_state(dataset) == before
+    last = dataset.build().samples[-1].path
+    last.rename(last.with_stem("renamed"))
+    assert files_state(dataset) != before

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +19,7 @@ from gitool.files import read_csv
 from gitool.inference import graph
 from gitool.training import trainer
 from gitool.training.batches import FrameSet
+from gitool.training.prefetch import prefetched
 
 
 def probabilities(rows):
@@ -218,3 +221,21 @@ def test_frames_that_do_not_fit_in_the_cache_train_to_the_same_weights(tiny_reci
     part = gitool.train(tiny_recipe, *settings, "train.cache_gb=0.0002", out=tmp_path / "part")
     assert weights(part.path) == weights(whole.path)
     assert 0 < sum(file.stat().st_size for file in (tmp_path / "cache/frames").iterdir()) <= 0.0002 * 2**30
+
+
+def test_a_gpus_batches_are_made_ahead_in_order_and_on_their_own_stream(monkeypatch):
+    """CUDA's streams are stood in for, so this checks the order of the calls and not the device."""
+    calls, threads = [], set()
+    stream = SimpleNamespace(synchronize=lambda: calls.append("waited"))
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: None)
+    monkeypatch.setattr(torch.cuda, "Stream", lambda device: stream)
+    monkeypatch.setattr(torch.cuda, "stream", nullcontext)
+
+    def make(number):
+        calls.append(number)
+        threads.add(threading.get_ident())
+        return gitool.Batch(torch.zeros(1), torch.tensor([number]), torch.ones(1))
+
+    assert [int(batch.labels) for batch in prefetched(make, range(5), torch.device("cuda"))] == list(range(5))
+    assert calls == [call for number in range(5) for call in (number, "waited")]
+    assert len(threads) == 1 and threading.get_ident() not in threads

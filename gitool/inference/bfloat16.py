@@ -58,14 +58,18 @@ class Bfloat16Engine(GraphEngine):
             "ENABLE_CPU_PINNING": False,
         }
 
-        def compiled() -> bytes:
-            return core.compile_model(core.read_model(self.content()), "CPU", settings).export_model().getvalue()
+        def compiled() -> Any:
+            return core.compile_model(core.read_model(self.content()), "CPU", settings)
 
         machine = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
         key = f"{digest or hashlib.sha256(self.content()).hexdigest()} {openvino.__version__} {machine}"
-        path = cached_file("graphs", key, lambda file: file.write(compiled()))
-        self._stored = openvino.Tensor(np.memmap(path, mode="c")[:-4], shared_memory=True)  # the model reads from it
-        self._model = core.import_model(self._stored, "CPU", settings)
+        try:
+            path = cached_file("graphs", key, lambda file: file.write(compiled().export_model().getvalue()))
+        except OSError:  # predicting needs no cache that can be written to
+            self._model = compiled()
+        else:
+            self._stored = openvino.Tensor(np.memmap(path, mode="c")[:-4], shared_memory=True)  # the model reads it
+            self._model = core.import_model(self._stored, "CPU", settings)
         self.names = [output.any_name for output in self._model.outputs]
         self._own = threading.local()
 

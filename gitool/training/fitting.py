@@ -168,10 +168,11 @@ class Fitter:
             return None
         try:
             engine = Bfloat16Engine(member.engine.graph)
+            trial = engine(self._pictures([self.val[0]]))
         except RuntimeError as error:  # a plugin's network may use an operator that OpenVINO lacks
             log.debug("The graph cannot run in bfloat16: %s", error)
             return None
-        if not all(np.isfinite(own).all() for own in engine(self._pictures([self.val[0]])).values()):
+        if list(trial) != member.engine.names or not all(np.isfinite(own).all() for own in trial.values()):
             return None
         calibration, validation = self._calibrate(replace(member, engine=engine))
         frames = [(self.store.samples[index].path, self.store.samples[index].label or "") for index in self.val]
