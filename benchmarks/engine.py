@@ -79,7 +79,7 @@ def against_openvino(run: Path, given: Path, title: str) -> None:
     if given.is_file():
         mine, other = stretches("ours.csv"), stretches("theirs.csv")
         print(f"  {len(mine)} findings against {len(other)}, of which {len(mine & other)} have the same ends.")
-        print("".join(f"  {line}\n" for line in said[-1].splitlines() if "passed over" in line), end="", flush=True)
+        print("".join(f"  {line}\n" for line in said[-1].splitlines() if "barely differ" in line), end="", flush=True)
 
 
 def main(runs: list[Path]) -> None:

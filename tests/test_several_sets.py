@@ -107,7 +107,7 @@ def test_a_run_on_several_sets_is_scored_again_and_keeps_its_patients_out(two, t
 
 
 def test_a_change_to_any_set_is_noticed_without_listing(two):
-    dataset = gitool.load_recipe(two).data
+    dataset = load_recipe(two).data
     before = files_state(dataset)
     assert before and files_state(dataset) == before
     last = dataset.build().samples[-1].path

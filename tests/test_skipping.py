@@ -65,7 +65,7 @@ def test_predict_counts_what_it_skips_and_resumes_to_the_same_rows(tiny_run, tmp
         return gitool.predict([video], runs=[tiny_run.path], out=tmp_path / name, explained=0, **options)
 
     quick, every = predict("quick.csv"), predict("every.csv", every_frame=True)
-    assert "barely differ" in quick.passed_over[0] and not every.passed_over
+    assert quick.skipped > 30 and not every.skipped
     assert [row["predicted"] for row in read_csv(quick.out)] == [row["predicted"] for row in read_csv(every.out)]
     assert len({row["p_lesion"] for row in read_csv(quick.out)}) < 30
 

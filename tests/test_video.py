@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gitool import InputError, write_image
-from gitool.data.inputs import frame_count, kind_of, survey_inputs
+from gitool.data.inputs import announce, frame_count, kind_of, survey_inputs
 from gitool.data.video import Clip, write_video
 
 COUNT = 40
@@ -57,7 +57,7 @@ def record(path, codec="libx264", stamps=range(COUNT), sound=0):
 
 
 def read(path):
-    (source,) = survey_inputs([path]).sources
+    (source,) = announce(survey_inputs([path])).sources
     return list(source.frames())
 
 

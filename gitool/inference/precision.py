@@ -51,8 +51,8 @@ def agreement(full: TrainedModel, engine: Engine, frames: Sequence[Labelled], ti
             same, drift = task.compare(before, after)
             kept.append(same or (task.predicted(before) != task.predicted(after) and 0 < drift < tie))
             drifts.append(drift)
-        names = (frame[1] if full.classes else "") or full.tasks[0].predicted(before) or "none"
-        return names.split(";"), all(kept), max(drifts)
+        labels = [name for name in frame[1].split(";") if name in full.tasks[0].names]
+        return labels or (full.tasks[0].predicted(before) or "none").split(";"), all(kept), max(drifts)
 
     by_class = defaultdict(list)
     for names, same, drift in track(threaded(compare, chosen), "Checking the precision", len(chosen)):

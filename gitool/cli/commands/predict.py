@@ -46,6 +46,7 @@ def predict(
 ) -> Result:
     """Predict frames, folders and whole studies. Run it again to go on after an interruption."""
     from gitool.workflows.predict import predict as run_prediction
+    from gitool.workflows.predict.judging import skipping_notes
 
     inputs, overrides = split_overrides(arguments)
     if not inputs:
@@ -77,7 +78,7 @@ def predict(
     if done.flagged:
         reasons = ", ".join(f"{count} {reason}" for reason, count in sorted(done.flagged.items()))
         blocks.append(Caution(f"Do not trust the predictions for flagged frames: {reasons}."))
-    blocks += done.passed_over
+    blocks += [*done.passed_over, *skipping_notes(done.skipped)]
     blocks.append(f"Wrote {counted(done.frames, 'row')} to {done.out}.")
     if done.files:
         blocks.append(f"Also: {done.files}" if done.findings is None else f"Findings: {done.files / 'report.html'}")

@@ -9,7 +9,11 @@ from gitool.errors import InputError, suggest
 
 #: Where more than this share of the frames is unfamiliar, the input is foreign as a whole.
 FOREIGN = 0.5
-SKIPPED = "The network passed over {} that barely differ from their neighbours, and take their answers."
+
+
+def skipping_notes(count: int) -> list[str]:
+    note = f"Frames that barely differ from a neighbour, and took its answer: {count:,}. --every-frame judges each."
+    return [note] if count else []
 
 
 def allows_skipping(threshold: float | None) -> bool:

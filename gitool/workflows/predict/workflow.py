@@ -13,7 +13,6 @@ from typing import Any
 
 from gitool.data.finding_rule import DEFAULT_GAP, FindingRule
 from gitool.data.inputs import Source, survey_inputs
-from gitool.data.names import counted
 from gitool.errors import BusyError, InputError
 from gitool.files import keep_out, locked, stream_csv
 from gitool.inference.ensemble import RunEnsemble
@@ -47,6 +46,8 @@ class Predicted:
     cautions: list[str] = field(default_factory=list)
     #: A line for each kind of file that was not read, and for frames and findings that were left out.
     passed_over: list[str] = field(default_factory=list)
+    #: How many frames of video barely differed from a neighbour, and took its answer.
+    skipped: int = 0
 
 
 def predict(
@@ -97,19 +98,14 @@ def predict(
         cautions += [f"{run.path} was trained on synthetic data." for run in opened if run.info.synthetic]
         cautions += filter(None, (note_precision(run, precision) for run in opened))
         found, passed_over = None, given.passed_over + _skipped(sources, stride)
-        if state["skipped"]:
-            passed_over.append(
-                judging.SKIPPED.format(counted(state["skipped"], "frame")) + " --every-frame judges all."
-            )
         if study:
             cautions += ensemble.tasks[0].study_cautions()
             passed_over += study.drop_brief()
-            found = study.write(
-                files, sources, list(map(_model_name, opened)), cautions + errors + passed_over, explained
-            )
+            notes = passed_over + judging.skipping_notes(state["skipped"])
+            found = study.write(files, sources, list(map(_model_name, opened)), cautions + errors + notes, explained)
     folder, paths = files.folder if files.used else None, [run.path for run in opened]
     tallies = state["frames"], state["counts"], state["flagged"]
-    return Predicted(table, paths, *tallies, errors, folder, found, cautions, passed_over)
+    return Predicted(table, paths, *tallies, errors, folder, found, cautions, passed_over, state["skipped"])
 
 
 def _model_name(run: Run) -> str:
