@@ -17,7 +17,7 @@ from sklearn.metrics import balanced_accuracy_score
 import gitool
 from gitool.files import read_csv
 from gitool.inference import graph
-from gitool.training import trainer
+from gitool.training import batches, trainer
 from gitool.training.batches import FrameSet
 from gitool.training.prefetch import prefetched
 
@@ -221,6 +221,16 @@ def test_frames_that_do_not_fit_in_the_cache_train_to_the_same_weights(tiny_reci
     part = gitool.train(tiny_recipe, *settings, "train.cache_gb=0.0002", out=tmp_path / "part")
     assert weights(part.path) == weights(whole.path)
     assert 0 < sum(file.stat().st_size for file in (tmp_path / "cache/frames").iterdir()) <= 0.0002 * 2**30
+
+
+@pytest.mark.parametrize("augment", ["augment=[]", "augment=[flip, colour]"])
+def test_pixel_transforms_on_the_device_train_to_the_same_weights(tiny_recipe, tmp_path, monkeypatch, augment):
+    settings = "train.epochs=1", "transforms=[grayscale]", augment, "report=none"
+    by_cpu = gitool.train(tiny_recipe, *settings, out=tmp_path / "by-cpu")
+    on_device = batches.on_device
+    monkeypatch.setattr(batches, "on_device", lambda transforms, _: on_device(transforms, torch.device("cuda")))
+    monkeypatch.delattr(batches, "network_input")
+    assert weights(gitool.train(tiny_recipe, *settings, out=tmp_path / "on-device").path) == weights(by_cpu.path)
 
 
 def test_a_gpus_batches_are_made_ahead_in_order_and_on_their_own_stream(monkeypatch):

@@ -19,6 +19,7 @@ from gitool.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.random import Generator
+    from torch import Tensor
 
     from gitool.contracts.geometry import Framed
     from gitool.contracts.network import Network
@@ -64,6 +65,10 @@ class PixelTransform(FixedTransform):
 
     def build(self) -> Callable[[Array], Array]:
         raise NotImplementedError
+
+    def build_for_batches(self) -> Callable[[Tensor], Tensor] | None:
+        """The same change in torch, for uint8 (B, H, W, C) on any device. Without it, a GPU's batches go by the CPU."""
+        return None
 
 
 class Augmentation(Transform):

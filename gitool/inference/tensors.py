@@ -23,8 +23,13 @@ def to_tensor(pictures: Array | Tensor, device: torch.device | str = "cpu") -> T
     return torch.as_tensor(pictures, device=device).permute(0, 3, 1, 2).float() / 255
 
 
+def to_bytes(images: Tensor) -> Tensor:
+    """The reverse of `to_tensor`, on the same device."""
+    return (images * 255).round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()
+
+
 def to_pictures(images: Tensor) -> Array:
-    return (images * 255).round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
+    return to_bytes(images).cpu().numpy()
 
 
 def network_input(preprocess: Preprocess, frames: Array, device: torch.device | str = "cpu") -> Tensor:

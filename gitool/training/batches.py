@@ -23,9 +23,10 @@ from gitool.contracts import (
     BatchAugmentation,
     Frame,
     ImageAugmentation,
+    PixelTransform,
     TaskHandler,
 )
-from gitool.inference.tensors import network_input, to_pictures, to_tensor
+from gitool.inference.tensors import network_input, to_bytes, to_pictures, to_tensor
 from gitool.parallel import chunks, threaded
 from gitool.training.prefetch import prefetched
 from gitool.training.store import FrameStore
@@ -72,11 +73,19 @@ def batch_augment(augmentation: Augmentation, tasks: Sequence[TaskHandler]) -> A
     return augment
 
 
+def on_device(transforms: Sequence[PixelTransform], device: torch.device) -> list[Callable[[Tensor], Tensor]]:
+    """The transforms as functions of batches, if the device is a CUDA one and each of them has such a form."""
+    changes = [transform.build_for_batches() for transform in transforms] if device.type == "cuda" else []
+    return [] if None in changes else list(filter(None, changes))
+
+
 class _Read(NamedTuple):
     positions: Array
     frames: Sequence[Frame]
-    #: None where they are on the GPU already. With no `rng`, they have been through the pixel transforms.
+    #: None where they are on the GPU already.
     pictures: Array | None
+    #: Whether they have been through the pixel transforms.
+    transformed: bool
     #: What augmentations draw from, if there are any.
     rng: Generator | None
 
@@ -98,6 +107,7 @@ class FrameSet:
         self._made = [self._inherited(made.frame, indices[made.parent]) for made in balance.synthetic]
         self._parents = [indices[made.parent] for made in balance.synthetic]
         self._augment = [batch_augment(augmentation, store.tasks) for augmentation in augmentations]
+        self._changes = on_device(store.preprocess.pixel, device)
         weights = np.ones(len(self)) if balance.weights is None else np.asarray(balance.weights, float)
         self.weights = self._balanced = (weights * len(self) / weights.sum()).astype(np.float32)
         self._resident = self._on_gpu() if device.type == "cuda" else None
@@ -161,15 +171,14 @@ class FrameSet:
     def _read(self, positions: Array, rng: Generator | None) -> _Read:
         frames, preprocess = [self._frame(position) for position in positions], self.store.preprocess
         rng = rng if self._augment else None
-        pictures = None
-        if preprocess.pixel and rng is None:  # they then never have to come back from the device
+        if preprocess.pixel and rng is None and not self._changes:  # they then never come back from the device
             pictures = np.stack([preprocess.pixels(np.array(frame.image)) for frame in frames])
-        elif self._resident is None:
-            pictures = np.stack([frame.image for frame in frames])
-        return _Read(positions, frames, pictures, rng)
+            return _Read(positions, frames, pictures, True, rng)
+        stacked = np.stack([frame.image for frame in frames]) if self._resident is None else None
+        return _Read(positions, frames, stacked, False, rng)
 
     def _finish(self, read: _Read) -> Batch:
-        positions, frames, pictures, rng = read
+        positions, frames, pictures, transformed, rng = read
         images = to_tensor(cast(Tensor, self._resident)[positions] if pictures is None else pictures, self.device)
         unlabelled = torch.full((len(frames),), -1, device=self.device)
         weights = torch.as_tensor(self.weights[positions], device=self.device)
@@ -177,8 +186,16 @@ class FrameSet:
         if rng is not None:
             for augment in self._augment:
                 batch = augment(batch, rng)
-            if (preprocess := self.store.preprocess).pixel:
-                batch = replace(batch, images=network_input(preprocess, to_pictures(batch.images), self.device))
+        if self.store.preprocess.pixel and not transformed:
+            batch = replace(batch, images=self._transform(batch.images))
         for task in self.store.tasks:
             batch = task.for_loss(batch)
         return replace(batch, images=batch.images.contiguous(memory_format=torch.channels_last))
+
+    def _transform(self, images: Tensor) -> Tensor:
+        if not self._changes:
+            return network_input(self.store.preprocess, to_pictures(images), self.device)
+        pictures = to_bytes(images)
+        for change in self._changes:
+            pictures = change(pictures)
+        return to_tensor(pictures, self.device)

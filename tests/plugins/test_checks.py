@@ -122,6 +122,8 @@ BROKEN = [
     ("keeps-its-shape", "not uint8 (91, 123, 3)", component(Pixels, lambda rgb: rgb[..., :1])),
     ("keeps-its-shape", "ZeroDivisionError", component(Pixels, lambda rgb: rgb * np.uint8(255 // int(rgb.max())))),
     ("keeps-positions", "elsewhere", component(Pixels, lambda rgb: rgb[::-1])),
+    ("same-on-batches", "other values", component(Pixels, np.copy, build_for_batches=lambda _: lambda x: x // 2)),
+    ("same-on-batches", "meta", component(Pixels, np.copy, build_for_batches=lambda _: lambda x: x.cpu())),
     ("keeps-positions", "elsewhere", component(Pixels, lambda rgb: np.roll(rgb, 15, axis=0))),
     (
         "mapping-follows-pixels",

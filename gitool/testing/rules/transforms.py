@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
 
 from gitool.contracts import Array, Augmentation, Batch, Frame, Geometry, PixelTransform
 from gitool.testing.scenes import SIZE, is_red, overlap, tissue, with_disc
@@ -56,6 +57,20 @@ def keeps_positions(transform: PixelTransform, folder: Path) -> None:
     change, (one, other) = transform.build(), _two_places(tissue(90, 120))
     assert one.mask is not None
     require(_share_inside(change(one.image), change(other.image), one.mask) > 0.6, "a spot showed up elsewhere.")
+
+
+@rule(PixelTransform, fix="Round as `build` does, and use only torch, on the device that the pictures are on.")
+def same_on_batches(transform: PixelTransform, folder: Path) -> None:
+    """If it has `build_for_batches`, that gives the same pictures, and takes nothing back from their device."""
+    if (on_batches := transform.build_for_batches()) is None:
+        return
+    change = transform.build()
+    for image in _awkward():
+        pair = torch.as_tensor(np.stack([image, image[::-1]]))
+        expected, found = np.stack([change(own) for own in pair.numpy()]), on_batches(pair).numpy()
+        _require_picture(found, expected.shape, pair.numpy())
+        require(np.array_equal(found, expected), "a batch gave other values than its pictures did one by one.")
+    require(on_batches(pair.to("meta")).is_meta, "the result was on another device.")  # where no value can be read
 
 
 @rule(Geometry, fix="Return `Framed(picture, mapping)`, such as `Mapping.crop(image.shape, window, picture.shape)`.")

@@ -7,6 +7,9 @@ from numba import njit
 
 from gitool import Array
 
+#: Pillow's weights of red, green and blue, in 65,536ths.
+LUMA = (19595, 38470, 7471)
+
 
 def lbp_codes(grey: Array, points: int = 8, radius: float = 1, method: str = "default") -> Array:
     """The codes of a uint8 (H, W) image, as uint8 where they fit and uint32 where not.
@@ -17,7 +20,7 @@ def lbp_codes(grey: Array, points: int = 8, radius: float = 1, method: str = "de
     padded = np.zeros((grey.shape[0] + 2 * margin, grey.shape[1] + 2 * margin), np.uint8)
     padded[margin:-margin, margin:-margin] = grey
     codes = np.empty(grey.shape, np.uint8 if points <= 8 or method == "uniform" else np.uint32)
-    down, across = _circle(points, radius, grey.shape)
+    down, across = circle(points, radius, grey.shape)
     _fill(codes, padded, margin, *down, *across, method == "uniform")
     if method == "ror":
         _rotate_to_smallest(codes, points)
@@ -25,7 +28,7 @@ def lbp_codes(grey: Array, points: int = 8, radius: float = 1, method: str = "de
 
 
 @lru_cache(maxsize=32)
-def _circle(points: int, radius: float, shape: tuple[int, int]) -> list[tuple[Array, Array]]:
+def circle(points: int, radius: float, shape: tuple[int, int]) -> list[tuple[Array, Array]]:
     """For rows and then columns: each point's whole offset, and the fraction that is left at every position.
 
     The fraction is rounded differently at each position, and that decides ties, so one for all would not do.
@@ -94,5 +97,5 @@ def luma(rgb: Array) -> Array:
     """Pillow's grey image, for contiguous uint8 (H, W, 3). OpenCV rounds differently, and Pillow itself is slow."""
     flat, grey = rgb.reshape(-1), np.empty(rgb.shape[0] * rgb.shape[1], np.uint8)
     for i in range(len(grey)):
-        grey[i] = (19595 * flat[3 * i] + 38470 * flat[3 * i + 1] + 7471 * flat[3 * i + 2] + 32768) >> 16
+        grey[i] = (LUMA[0] * flat[3 * i] + LUMA[1] * flat[3 * i + 1] + LUMA[2] * flat[3 * i + 2] + 32768) >> 16
     return grey.reshape(rgb.shape[:2])

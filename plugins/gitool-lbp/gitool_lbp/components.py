@@ -11,6 +11,8 @@ from pydantic import Field, model_validator
 from gitool import Array, InputError, Model, Options, PixelTransform, Several, Task
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from gitool.nn import Network
 
 CITATION = (
@@ -77,6 +79,11 @@ class Lbp(Circles, PixelTransform):
         from gitool_lbp.pictures import code_picture
 
         return partial(code_picture, self)
+
+    def build_for_batches(self) -> Callable[[Tensor], Tensor]:
+        from gitool_lbp.batches import code_batch
+
+        return partial(code_batch, self)
 
 
 class HistogramCodes(Circles, PixelTransform):

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from gitool_lbp.codes import lbp_codes, luma
 from gitool_lbp.components import Lbp
 from PIL import Image
@@ -31,6 +32,17 @@ def hard_images():
 def test_codes_equal_scikit_image(points, radius, method):
     for grey in hard_images():
         assert (lbp_codes(grey, points, radius, method) == local_binary_pattern(grey, points, radius, method)).all()
+
+
+@pytest.mark.parametrize("method", ["default", "ror", "uniform"])
+@pytest.mark.parametrize(("points", "radius"), [(8, 1), (1, 1), (4, 0.5), (5, 1.7), (12, 2), (32, 9)])
+def test_a_batch_in_torch_has_the_same_pictures(points, radius, method):
+    for more in ({}, {"per_channel": True, "stack": True, "stretch": True}):
+        transform = Lbp(points=points, radius=radius, method=method, **more)
+        for rgb in (RGB, *(np.dstack([grey] * 3) for grey in hard_images())):
+            pair = np.stack([rgb, 255 - rgb])
+            found = transform.build_for_batches()(torch.as_tensor(pair))
+            assert found.dtype == torch.uint8 and np.array_equal(found, [transform.build()(own) for own in pair])
 
 
 def test_uniform_codes_take_many_points():

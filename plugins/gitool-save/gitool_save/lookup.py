@@ -1,13 +1,20 @@
 """The fast path: a table of all 16.7 million colours, made once and kept in gitool's cache."""
 
+from __future__ import annotations
+
 import hashlib
 import threading
 from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from gitool import Array, cached_file
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 COLOURS = 1 << 24
 #: Pixels in a piece of work, few enough to stay in the processor's cache.
@@ -43,6 +50,20 @@ class ColourTable:
             values = self._table.take(_pack(pixels[piece]), mode="wrap")  # the mode that checks least
             cv2.cvtColor(values.view(np.uint8).reshape(1, -1, 4), cv2.COLOR_RGBA2RGB, result[piece])
         return result.reshape(rgb.shape)
+
+    def for_batches(self) -> Callable[[Tensor], Tensor]:
+        """The same for uint8 (B, H, W, 3) in torch, with a copy of the table on their device."""
+        import torch
+
+        @cache
+        def table(device: torch.device) -> Tensor:
+            return torch.tensor(self._load().view(np.uint8).reshape(-1, 4)[:, :3], device=device)
+
+        def look_up(pictures: Tensor) -> Tensor:
+            red, green, blue = pictures.int().unbind(3)
+            return table(pictures.device)[red | green << 8 | blue << 16]
+
+        return look_up
 
     def _direct(self, colours: Array) -> Array:
         starts = range(0, len(colours), DIRECT_PIECE)

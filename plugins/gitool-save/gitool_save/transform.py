@@ -1,11 +1,18 @@
 """The options of the `save` transform."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from gitool import Array, InputError, LocalPath, PixelTransform, Several
+from gitool import InputError, LocalPath, PixelTransform, Several
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from gitool_save.lookup import ColourTable
 
 SpectraName = Literal["auto", "tissue", "chart"]
 BandName = Literal["auto", "nbi", "two-band", "five-band", "pca"]
@@ -59,10 +66,13 @@ class Save(PixelTransform):
             raise InputError(f"save takes RGB, not {incoming} channels. Put it before the transform that adds them.")
         return 3
 
-    def build(self) -> Callable[[Array], Array]:
+    def build(self) -> ColourTable:
         from gitool_save.bands import renderer
         from gitool_save.calibration import Calibration
         from gitool_save.lookup import ColourTable
 
         calibration = Calibration.read(self.calibration, self.spectra)
         return ColourTable(renderer(calibration, self.bands, self.gain), repr((calibration, self.bands, self.gain)))
+
+    def build_for_batches(self) -> Callable[[Tensor], Tensor]:
+        return self.build().for_batches()
