@@ -14,6 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from common import measured, seconds
+from gitool_save.chart import LitChart
+from gitool_save.fitting import ideal_rgb
 
 import gitool
 from gitool.data.video import write_video
@@ -38,6 +40,7 @@ def make_inputs(count: int) -> None:
         options = {"use": "phantom", "frames": frames, "size": 224, "seed": seed, "path": Path(name).absolute()}
         samples = gitool.Dataset.model_validate(options).build().samples
     write_csv(Path("events.csv"), ["path", "start", "end", "label"], [["video.mp4", 1, 2, "lesion"]])
+    write_csv(Path("chart.csv"), ["R", "G", "B"], ideal_rgb(LitChart.under()).round().tolist())
     Path("videos").mkdir()
     with write_video(Path("videos/video.mp4")) as write:
         for sample in samples:
@@ -80,6 +83,14 @@ def rows(to: str, count: int) -> Iterator[Row]:
     yield row("frames", "frames videos --no-redact", None)
     yield row("annotate", f"annotate {images} --run {to}/train-segmentation --to cvat", None)
     yield row("review", f"review {own}", None)
+    yield row("redact", "redact videos", None)
+    graph = f"{run}/model.onnx"
+    yield row("import", f"import {graph} --classes a,b", gitool.import_model, graph, classes="a,b")
+    yield row("save calibrate", "save calibrate chart.csv", None)
+    yield row("save spectra", f"save spectra {some[0]}", None)
+    yield "save score", f"save score {images} own/images", None
+    yield row("plugins new", "plugins new trial", None)
+    yield "plugins check", "plugins check gitool-lbp", None
 
 
 def main(words: list[str]) -> None:

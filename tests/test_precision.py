@@ -5,12 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 
 import gitool
 from gitool.files import read_csv
 from gitool.inference import loading, precision
 from gitool.inference.bfloat16 import Bfloat16Engine, has_bfloat16
+from gitool.inference.engines import OnnxEngine
+from gitool.inference.quantise import eight_bit
 from gitool.training import fitting
 
 needs_bfloat16 = pytest.mark.skipif(not has_bfloat16(), reason="this processor has no bfloat16")
@@ -76,6 +80,25 @@ def test_a_precision_that_cannot_be_checked_is_refused(tiny_run, tmp_path):
         gitool.load(gitool.export(tiny_run.path, tmp_path / "bundle").path, precision="int8")
     with pytest.raises(gitool.InputError, match="not a precision"):
         gitool.load(tiny_run.path, precision="half")
+
+
+def test_int8_keeps_a_rare_strong_answer(tmp_path):
+    """One bright picture among dark ones, through two convolutions that add up its channels."""
+    weights = [numpy_helper.from_array(np.ones((3, 3, 1, 1), np.float32), name) for name in "ab"]
+    nodes = [
+        helper.make_node("Cast", ["frame"], ["float"], "cast", to=TensorProto.FLOAT),
+        helper.make_node("Transpose", ["float"], ["planes"], "transpose", perm=[0, 3, 1, 2]),
+        helper.make_node("Conv", ["planes", "a"], ["hidden"], "first"),
+        helper.make_node("Conv", ["hidden", "b"], ["sum"], "last"),
+    ]
+    ends = [[helper.make_tensor_value_info("frame", TensorProto.UINT8, [1, 4, 4, 3])]]
+    ends.append([helper.make_tensor_value_info("sum", TensorProto.FLOAT, [1, 3, 4, 4])])
+    graph = helper.make_graph(nodes, "sums", *ends, weights)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), tmp_path / "a.onnx")
+    dark, bright = (np.full((4, 4, 3), level, np.uint8) for level in (10, 250))
+    engine = OnnxEngine(eight_bit(tmp_path / "a.onnx", [*[dark] * 30, bright]))
+    assert b"QuantizeLinear" in engine.graph
+    assert engine(bright[None])["sum"] == pytest.approx(9 * 250, rel=0.02)
 
 
 def test_masks_that_move_fail_the_check(tmp_path):

@@ -13,10 +13,29 @@ from typing import Any
 import onnx
 
 
-def eight_bit(graph: Path, pictures: Iterable[Any], keep: Sequence[str] = ()) -> bytes:
-    """The graph with its matrix products or its convolutions in 8 bits, whichever hold more of its weights."""
-    in_convolutions, in_matrices = count_weights(onnx.load(graph))
-    return _quantise_matrices(graph) if in_matrices > in_convolutions else _quantise_convolutions(graph, pictures, keep)
+def eight_bit(graph: Path, pictures: Iterable[Any], clip: bool = False) -> bytes:
+    """The graph with its matrix products or its convolutions in 8 bits, whichever hold more of its weights.
+
+    A convolution's range is the widest seen on the uint8 (S, S, C) `pictures`. With `clip` it is their mean range,
+    which is finer, but cuts off the rare strong answers that a finding gives.
+    """
+    model = onnx.load(graph)
+    in_convolutions, in_matrices = count_weights(model)
+    if in_matrices > in_convolutions:
+        return _quantise_matrices(graph)
+    return _quantise_convolutions(graph, pictures, _last_nodes(model), clip)
+
+
+def _last_nodes(model: onnx.ModelProto) -> list[str]:
+    """Those that no layer with weights follows. They give scores and coordinates, for which 8 bits are too few."""
+    wanted, last = set[str](), []
+    for node in reversed(model.graph.node):
+        is_last = wanted.isdisjoint(node.output)
+        if is_last:
+            last.append(node.name)
+        if not is_last or node.op_type in ("Conv", "Gemm", "MatMul"):
+            wanted.update(node.input)
+    return last
 
 
 def count_weights(model: onnx.ModelProto) -> tuple[int, int]:
@@ -29,11 +48,8 @@ def count_weights(model: onnx.ModelProto) -> tuple[int, int]:
     return count("Conv"), count("MatMul")
 
 
-def _quantise_convolutions(graph: Path, pictures: Iterable[Any], keep: Sequence[str]) -> bytes:
-    """The graph with 8-bit convolutions, whose ranges are those seen on uint8 (S, S, C) `pictures`.
-
-    The nodes named in `keep` stay in full precision.
-    """
+def _quantise_convolutions(graph: Path, pictures: Iterable[Any], keep: Sequence[str], clip: bool) -> bytes:
+    """The graph with 8-bit convolutions. The nodes named in `keep` stay in full precision."""
     from onnxruntime import quantization
 
     class Reader(quantization.CalibrationDataReader):
@@ -54,7 +70,7 @@ def _quantise_convolutions(graph: Path, pictures: Iterable[Any], keep: Sequence[
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
-            extra_options={"CalibMovingAverage": True},
+            extra_options={"CalibMovingAverage": clip},
         )
         return result.read_bytes()
 

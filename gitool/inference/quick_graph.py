@@ -37,9 +37,9 @@ def quick_graph(graph: bytes, pictures: Array) -> bytes | None:
     def make() -> bytes:
         with TemporaryDirectory() as scratch:
             onnx.save(model, path := Path(scratch, "full.onnx"))
-            return eight_bit(path, pictures, keep=[CAM])
+            return eight_bit(path, pictures, clip=True)
 
-    key = f"1 {hashlib.sha256(graph).hexdigest()} {hashlib.sha256(pictures.tobytes()).hexdigest()}"
+    key = f"2 {hashlib.sha256(graph).hexdigest()} {hashlib.sha256(pictures.tobytes()).hexdigest()}"
     return cached_file("graphs", key, lambda file: file.write(make())).read_bytes()[:-4]  # less the checksum
 
 
