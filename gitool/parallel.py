@@ -2,12 +2,14 @@
 
 import os
 import signal
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from multiprocessing import current_process
+from threading import Thread
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -42,11 +44,22 @@ def in_processes(function: Callable[[T], R], items: Sequence[T], least: int) -> 
         return
     from joblib.externals.loky import ProcessPoolExecutor  # unlike the standard one, it needs no guard in a script
 
-    quiet = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)  # this process answers Ctrl-C for them all
-    # With a timeout, workers do not outlive a process that is killed.
-    with ProcessPoolExecutor(workers, timeout=20, initializer=quiet, env=_WORKER) as pool:
+    with ProcessPoolExecutor(workers, timeout=20, initializer=partial(_serve, os.getpid()), env=_WORKER) as pool:
         for results in _in_order(pool, partial(_each, function), chunks(items, least // 20 + 1), 2 * workers):
             yield from results
+
+
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end if it is killed: a worker would wait for ever to hand in its result."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # elsewhere an orphan's parent does not change, and the pool's timeout has to serve
+        Thread(target=watch, daemon=True).start()
 
 
 def _each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

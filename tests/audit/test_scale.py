@@ -1,7 +1,10 @@
 """What lets the audit take a million frames: the index, the kept verdicts, long videos and reduced decoding."""
 
 import io
+import os
 import shutil
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -111,3 +114,13 @@ def test_processes_give_what_map_does(monkeypatch):
     assert list(parallel.in_processes(abs, range(-100, 0), least=40)) == list(range(100, 0, -1))
     with pytest.raises(ValueError, match="invalid literal"):
         list(parallel.in_processes(int, ["1", "x"] * 50, least=40))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="only there does an orphan's parent change")
+def test_workers_end_with_a_killed_process():
+    """They share its output, which stays open while any is left. Their results are too large for a pipe."""
+    script = (
+        "import os; from gitool import parallel; parallel.cores = lambda: 2\n"
+        "for _ in parallel.in_processes(bytes, [10**6] * 100, least=40): os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60).returncode == -9
