@@ -17,7 +17,9 @@ from sklearn.metrics import balanced_accuracy_score
 import gitool
 from gitool.files import read_csv
 from gitool.inference import graph
-from gitool.training import batches, trainer
+from gitool.inference.preprocess import Preprocess
+from gitool.tasks.segmentation.handler import SegmentationHandler
+from gitool.training import batches, calibration, trainer
 from gitool.training.batches import FrameSet
 from gitool.training.prefetch import prefetched
 
@@ -194,12 +196,37 @@ def test_an_epoch_can_draw_a_few_frames_from_each_patient_and_others_next_time()
         gitool.Sample(Path(f"{n}.png"), "rare" if n == 0 else "usual", group=f"p{n // 20}" if n < 40 else None)
         for n in range(45)
     ]
-    store = SimpleNamespace(samples=samples, tasks=[])
+    store = SimpleNamespace(samples=samples, tasks=[], preprocess=Preprocess(()))
     frames = FrameSet(store, np.arange(45), torch.device("cpu"))
     first, second = (frames.epoch(np.random.default_rng(seed), 3) for seed in (0, 1))
     assert np.bincount(first // 20).tolist() == [4, 3, 5] and 0 in first
     assert set(first) != set(second)
     assert frames.weights[0] / frames.weights[second].sum() == pytest.approx(1 / 45)
+
+
+def test_the_head_takes_a_bounded_draw_of_a_large_class_and_the_epochs_take_all():
+    samples = [gitool.Sample(Path(f"{n}.png"), "rare" if n < 2 else "usual") for n in range(50)]
+    frames = FrameSet(
+        SimpleNamespace(samples=samples, tasks=[], preprocess=Preprocess(())), np.arange(50), torch.device("cpu")
+    )
+    drawn = frames.subset(None, in_class=6)
+    assert len(drawn) == 8 and drawn[:2].tolist() == [0, 1]
+    assert frames.weights[:2].sum() / frames.weights[drawn].sum() == pytest.approx(2 / 50)
+    assert len(frames.epoch(np.random.default_rng(0))) == 50 and (frames.weights == 1).all()
+
+
+def test_masks_too_many_to_hold_give_the_same_scores(tiny_recipe, tmp_path, monkeypatch):
+    model = "model={use: unet, encoder: test_resnet, pretrained: false}"
+    settings = model, "train.epochs=2", "train.image_size=32", "report=none"
+    whole = gitool.train(tiny_recipe, *settings, out=tmp_path / "whole")
+    held = []
+    monkeypatch.setattr(calibration, "OUTPUT_BYTES", 3 * 4 * 32**2)
+    monkeypatch.setattr(SegmentationHandler, "calibrate", lambda _, found: held.append(len(found.outputs)) or {})
+    part = gitool.train(tiny_recipe, *settings, out=tmp_path / "part")
+    assert held == [3] and part.info.calibration.temperature == pytest.approx(whole.info.calibration.temperature, 1e-3)
+    for side in ("val", "test"):
+        for metric in ("dice", "balanced_accuracy"):
+            assert part.metrics[side][metric] == whole.metrics[side][metric]
 
 
 def test_two_processes_make_one_run(tiny_recipe, tiny_run, tmp_path):

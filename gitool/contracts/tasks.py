@@ -97,7 +97,10 @@ class StoredFrames(Protocol):
 
 @dataclass(frozen=True)
 class Validation:
-    """What a trained network gave for the validation frames, before any calibration."""
+    """What a trained network gave for the validation frames, before any calibration.
+
+    Where those outputs would pass half a gigabyte, it holds a random draw of the frames.
+    """
 
     samples: Sequence[Sample]
     #: The network's output under the handler's `key`, for each sample.

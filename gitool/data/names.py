@@ -78,6 +78,7 @@ def holds_annotations(folder: str) -> bool:
     return bool(found & MASK_WORDS or (found & ANNOTATION_WORDS and says_no_more))
 
 
+@lru_cache(4096)  # a long table repeats a few names
 def name_key(name: str) -> str:
     """The same for names that differ only in case or spacing. `1 2` is not `12`, nor `-1` `1`."""
     text = re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()

@@ -125,28 +125,32 @@ class FrameSet:
     def __len__(self) -> int:
         return len(self._rows) + len(self._made)
 
-    def epoch(self, rng: Generator, most: int | None = None) -> Array:
-        """The positions of one epoch, shuffled, with at most `most` from each class of each patient or video.
+    def epoch(self, rng: Generator, most: int | None = None, in_class: float = math.inf) -> Array:
+        """An epoch's positions, shuffled: at most `most` of a class from each patient or video, and `in_class` in all.
 
         It sets `weights` so that each class keeps the share of the loss that it has among all the frames.
         """
         order = rng.permutation(len(self))
-        if most is None:
+        if most is None and len(self) <= in_class:
+            self.weights = self._balanced
             return order
         samples = [self.store.samples[row] for row in (*self._rows, *self._parents)]
-        kept, seen = [], Counter[tuple[object, str | None]]()
+        kept, of_group, of_class = [], Counter[tuple[object, str | None]](), Counter[str | None]()
         for position in order.tolist():
-            seen[key := (samples[position].group or position, samples[position].label)] += 1
-            if seen[key] <= most:
+            label = samples[position].label
+            group = samples[position].group or position, label
+            if of_group[group] < (most or math.inf) and of_class[label] < in_class:
+                of_group[group] += 1
+                of_class[label] += 1
                 kept.append(position)
         classes = np.unique([str(sample.label) for sample in samples], return_inverse=True)[1]
         whole, drawn = np.bincount(classes, self._balanced), np.bincount(classes[kept], self._balanced[kept])
         self.weights = (self._balanced * (whole / drawn.clip(1e-9))[classes] * len(kept) / len(self)).astype(np.float32)
         return np.array(kept)
 
-    def subset(self, most: int | None) -> Array:
+    def subset(self, most: int | None, in_class: float = math.inf) -> Array:
         """In order, the positions of a draw that is always the same."""
-        return np.sort(self.epoch(np.random.default_rng(0), most))
+        return np.sort(self.epoch(np.random.default_rng(0), most, in_class))
 
     def _inherited(self, frame: Frame, parent: int) -> Frame:
         for task in self.store.tasks:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gitool.contracts import Array, Balance, Block, Frame, Predictions, Task, TaskType, TrainingSet, Validation
+from gitool.contracts import Array, Balance, Block, Frame, Predictions, Task, TaskType, TrainingSet
 from gitool.files import write_bytes, write_csv
 from gitool.inference.bfloat16 import Bfloat16Engine, has_bfloat16
 from gitool.inference.engines import OnnxEngine, TorchEngine
@@ -23,11 +23,10 @@ from gitool.inference.predictor import Member, TrainedModel
 from gitool.inference.run import GRAPH, WEIGHTS
 from gitool.inference.tensors import save_tensors, weights_of
 from gitool.nn import Network
-from gitool.parallel import chunks, threaded
-from gitool.progress import log, track
+from gitool.progress import log
 from gitool.recipe import Recipe
-from gitool.tasks.answers import join
 from gitool.training.batches import FrameSet
+from gitool.training.calibration import calibrate
 from gitool.training.hardware import Hardware
 from gitool.training.store import FrameStore
 from gitool.training.tracking import Epoch
@@ -149,13 +148,10 @@ class Fitter:
     def _member(self, network: Network) -> tuple[Member, bytes | None]:
         examples = self.train[np.linspace(0, len(self.train) - 1, 3).astype(int)]
         keys = [task.key for task in self.store.tasks]
-        graph = export_graph(network, keys, self._pictures(examples.tolist()))
+        graph = export_graph(network, keys, self.store.pictures(examples.tolist()))
         device = str(self.hardware.device)
         engine = OnnxEngine(graph) if graph and device == "cpu" else TorchEngine(lambda: network, keys, device)
         return Member(engine, lambda: network), graph
-
-    def _pictures(self, indices: list[int]) -> Array:
-        return np.stack([self.store.preprocess.pixels(np.array(self.store.images[index])) for index in indices])
 
     def _predictor(self, member: Member) -> TrainedModel:
         return TrainedModel(self.model, self.task, self.task_types, self.store.preprocess, [member])
@@ -168,7 +164,7 @@ class Fitter:
             return None
         try:
             engine = Bfloat16Engine(member.engine.graph)
-            trial = engine(self._pictures([self.val[0]]))
+            trial = engine(self.store.pictures([self.val[0]]))
         except RuntimeError as error:  # a plugin's network may use an operator that OpenVINO lacks
             log.debug("The graph cannot run in bfloat16: %s", error)
             return None
@@ -182,28 +178,6 @@ class Fitter:
         return calibration, validation
 
     def _calibrate(self, member: Member) -> tuple[dict[str, Any], Predictions | None]:
-        """The network sees each validation frame once, both to be calibrated and to be scored."""
-        tasks, engine, indices = self._predictor(member).tasks, member.engine, self.val.tolist()
-
-        def outputs_of(chunk: list[int]) -> dict[str, Array]:
-            outputs = engine(self._pictures(chunk))
-            return {task.key: outputs[task.key] for task in tasks}
-
-        batches = list(chunks(indices, engine.batch_size))
-        parts = list(track(threaded(outputs_of, batches, engine.workers), "Calibrating", len(batches)))
-        samples, mappings = [self.store.samples[i] for i in indices], list(threaded(self.store.mapping, indices))
-        point = self.recipe.operating_point and (
-            self.recipe.operating_point.target,
-            self.recipe.operating_point.sensitivity,
-        )
-        outputs, calibration = dict[str, Array](), dict[str, Any]()
-        for task in tasks:
-            nothing = np.zeros((0, *(side or 0 for side in task.shape())), np.float32)
-            outputs[task.key] = np.concatenate([part.pop(task.key) for part in parts] or [nothing])
-            calibration |= task.calibrate(Validation(samples, outputs[task.key], mappings, point or None))
-
-        predictor, answers = self._predictor(replace(member, calibration=calibration)), []
-        for index, mapping in enumerate(mappings):
-            own = predictor.activate({key: values[index : index + 1] for key, values in outputs.items()}, calibration)
-            answers.append(predictor.decode({key: values[0] for key, values in own.items()}, mapping))
-        return calibration, join(answers) if answers else None
+        recipe = self.recipe.operating_point
+        point = (recipe.target, recipe.sensitivity) if recipe else None
+        return calibrate(self._predictor(member), self.store, self.val, point)

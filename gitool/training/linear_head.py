@@ -11,18 +11,20 @@ from torch.nn import functional
 
 from gitool.contracts import Batch
 from gitool.nn import Network, class_loss
-from gitool.progress import track
+from gitool.progress import log, track
 from gitool.recipe import Train
 from gitool.training.batches import FrameSet
 from gitool.training.hardware import Hardware
 
 #: Strongest first, so that each fit starts from the one before. With no validation data, the middle one is taken.
 PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.001)
+#: The features are all held at once, so no class gives more frames than this.
+MOST_IN_CLASS = 20_000
 
 
 def fit_head(network: Network, train: FrameSet, val: FrameSet, options: Train, hardware: Hardware) -> None:
     """Set `network.head` to the linear model, under the leading task's loss, whose penalty validates best."""
-    features, truth = _features(network, train, options, hardware)
+    features, truth = _features(network, train, "training", options, hardware)
     centre, spread = features.mean(0), features.std(0, correction=0)
     scale = spread + spread.mean() + 1e-6  # evens out the features without magnifying those that barely vary
     features.sub_(centre).div_(scale)
@@ -43,7 +45,7 @@ def fit_head(network: Network, train: FrameSet, val: FrameSet, options: Train, h
         return unscaled, bias.detach() - unscaled @ centre
 
     if len(val):
-        task, (held_out, answers) = train.store.tasks[0], _features(network, val, options, hardware)
+        task, (held_out, answers) = train.store.tasks[0], _features(network, val, "validation", options, hardware)
         heads = [fit(penalty) for penalty in PENALTIES]
         steps = [task.validation_step(functional.linear(held_out, *head), answers) for head in heads]
         best = heads[int(np.argmin([task.validation_scores([step])["loss"] for step in steps]))]
@@ -53,10 +55,15 @@ def fit_head(network: Network, train: FrameSet, val: FrameSet, options: Train, h
 
 
 @torch.no_grad()
-def _features(network: Network, frames: FrameSet, options: Train, hardware: Hardware) -> tuple[Tensor, Batch]:
+def _features(
+    network: Network, frames: FrameSet, name: str, options: Train, hardware: Hardware
+) -> tuple[Tensor, Batch]:
     """The features of an epoch's frames, and one batch with their labels and weights but no images."""
     network.eval()
-    features, labels, size, positions = [], [], options.batch_size, frames.subset(options.frames_per_group)
+    features, labels, size = [], [], options.batch_size
+    positions = frames.subset(options.frames_per_group, MOST_IN_CLASS)
+    if len(positions) < len(frames):
+        log.info(f"For the head, {len(positions):,} of {len(frames):,} {name} frames were drawn.")
     with hardware.autocast():
         for batch in track(frames.in_order(size, positions), "Features", -(-len(positions) // size)):
             features.append(network(batch.images)["features"].float().cpu())

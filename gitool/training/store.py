@@ -77,6 +77,10 @@ class FrameStore:
             frame = annotate(index, frame)
         return frame
 
+    def pictures(self, indices: Iterable[int]) -> Array:
+        """What the network is given for these frames, with no augmentation."""
+        return np.stack([self.preprocess.pixels(np.array(self.images[index])) for index in indices])
+
     def cached(self, key: Any, shape: tuple[int, ...], dtype: str, make: Callable[[int], Array]) -> Array:
         layout = np.dtype([("truth", dtype, shape)])
         rows = self._rows_of([key, shape, dtype], layout, lambda i: (make(i),), len(self.samples), "Reading the truth")

@@ -52,7 +52,7 @@ def list_table(options: Table) -> Listing:
     else:
         _ask_about_folders(root, samples, options)
     used = found.used - {sample.path for sample in found.samples} | {sample.path for sample in samples}
-    unused = [file for file in _files_beside(root, found.used - {options.path}) if file not in used]
+    unused = sorted(set(_files_beside(root, found.used - {options.path})) - used, key=natural_key)
     return make_listing(options, root, samples, notes, OFF, found.multi_label, unused)
 
 
@@ -74,7 +74,7 @@ def _files_beside(root: Path, used: set[Path]) -> list[Path]:
     loose = {folder for folder in folders if folder == root or not folder.is_relative_to(root)}
     files = [file for top in tops for file in find_files(top)]
     files += [file for folder in loose for file in folder.iterdir() if file.is_file() and file.name[0] != "."]
-    return sorted(files, key=natural_key)
+    return files
 
 
 def read_samples(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -121,9 +122,11 @@ class SegmentationHandler(TaskHandler):
 
     def decode(self, outputs: Mapping[str, Array], mapping: geometry.Mapping) -> dict[str, Any]:
         small = np.rint(outputs["class_masks"] * 255).astype(np.uint8)
+        shape, held = small.shape, zlib.compress(small.tobytes(), 1)  # a test set's answers are all held at once
 
         def planes(_: int) -> Array:
-            return np.stack([mapping.inverse.warp(plane) > 127 for plane in small])
+            levels = np.frombuffer(zlib.decompress(held), np.uint8).reshape(shape)
+            return np.stack([mapping.inverse.warp(plane) > 127 for plane in levels])
 
         return self._fields(Deferred(planes, 1), outputs["class_masks"].max(axis=(1, 2))[None])
 
