@@ -91,7 +91,8 @@ def test_every_orientation_agrees_with_pillow(tmp_path, kind, mode, orientation)
     ],
 )
 def test_a_compressed_tiff_reads_as_libtiff_reads_it(tmp_path, mode, compression):
-    Image.fromarray(np.dstack([NOISE, NOISE[..., 0]])).convert(mode).save(tmp_path / "a.tif", compression=compression)
+    pixels = NOISE if mode == "P" else np.dstack([NOISE, NOISE[..., 0]])  # a TIFF's palette has no alpha
+    Image.fromarray(pixels).convert(mode).save(tmp_path / "a.tif", compression=compression)
     with Image.open(tmp_path / "a.tif") as image:
         expected = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA")).convert("RGB")
     assert np.abs(read_image(tmp_path / "a.tif").astype(int) - expected).max() <= (compression == "jpeg")

@@ -72,7 +72,7 @@ def test_the_tutorial_works_as_written(outside):
     printed = outside.run("bash", "-c", "\n".join([tools, *script]).replace("-m build", "-m build --no-isolation"))
     project = outside.work / "gitool-clahe"
     assert len((project / "gitool_clahe" / "__init__.py").read_text().splitlines()) < 25
-    assert "9 of 9 checks passed" in printed
+    assert "10 of 10 checks passed" in printed
     assert json.loads((project / "runs" / "clahe" / "run.json").read_text())["requires"] == {"gitool-clahe": "0.1.0"}
 
 
