@@ -178,6 +178,6 @@ class Fitter:
         return calibration, validation
 
     def _calibrate(self, member: Member) -> tuple[dict[str, Any], Predictions | None]:
-        recipe = self.recipe.operating_point
-        point = (recipe.target, recipe.sensitivity) if recipe else None
+        wanted = self.recipe.operating_point
+        point = (wanted.target, wanted.sensitivity) if wanted else None
         return calibrate(self._predictor(member), self.store, self.val, point)

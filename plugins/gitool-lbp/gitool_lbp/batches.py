@@ -1,22 +1,29 @@
 """The pictures of `lbp` for a whole batch in torch, so that it can stay on a GPU. They are equal bit for bit."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from gitool_lbp.codes import LUMA, circle
+from gitool import PixelTransform
+from gitool_lbp.codes import circle
 from gitool_lbp.components import Lbp
 from gitool_lbp.pictures import lay_out
 
 
-def code_batch(options: Lbp, pictures: Tensor) -> Tensor:
+def batch_coder(options: Lbp) -> Callable[[Tensor], Tensor]:
     """For uint8 (B, H, W, 3)."""
-    colours = list(pictures.unbind(3))
-    red, green, blue = pictures.int().unbind(3)
-    greys = colours if options.per_channel else [(LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue + 32768) >> 16]
-    return torch.stack(lay_out(options, colours, greys, _codes, Tensor.byte), dim=3)
+    to_grey = PixelTransform.model_validate("grayscale").build_for_batches()
+    assert to_grey is not None
+
+    def code(pictures: Tensor) -> Tensor:
+        colours = list(pictures.unbind(3))
+        greys = colours if options.per_channel else [to_grey(pictures)[..., 0]]
+        return torch.stack(lay_out(options, colours, greys, _codes, Tensor.byte), dim=3)
+
+    return code
 
 
 def _codes(grey: Tensor, points: int, radius: float, method: str) -> Tensor:

@@ -7,9 +7,6 @@ from numba import njit
 
 from gitool import Array
 
-#: Pillow's weights of red, green and blue, in 65,536ths.
-LUMA = (19595, 38470, 7471)
-
 
 def lbp_codes(grey: Array, points: int = 8, radius: float = 1, method: str = "default") -> Array:
     """The codes of a uint8 (H, W) image, as uint8 where they fit and uint32 where not.
@@ -97,5 +94,5 @@ def luma(rgb: Array) -> Array:
     """Pillow's grey image, for contiguous uint8 (H, W, 3). OpenCV rounds differently, and Pillow itself is slow."""
     flat, grey = rgb.reshape(-1), np.empty(rgb.shape[0] * rgb.shape[1], np.uint8)
     for i in range(len(grey)):
-        grey[i] = (LUMA[0] * flat[3 * i] + LUMA[1] * flat[3 * i + 1] + LUMA[2] * flat[3 * i + 2] + 32768) >> 16
+        grey[i] = (19595 * flat[3 * i] + 38470 * flat[3 * i + 1] + 7471 * flat[3 * i + 2] + 32768) >> 16
     return grey.reshape(rgb.shape[:2])

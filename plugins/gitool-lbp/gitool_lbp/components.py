@@ -81,9 +81,9 @@ class Lbp(Circles, PixelTransform):
         return partial(code_picture, self)
 
     def build_for_batches(self) -> Callable[[Tensor], Tensor]:
-        from gitool_lbp.batches import code_batch
+        from gitool_lbp.batches import batch_coder
 
-        return partial(code_batch, self)
+        return batch_coder(self)
 
 
 class HistogramCodes(Circles, PixelTransform):
